@@ -1,0 +1,5 @@
+//! Freeze GPU benchmark numbers into a signed bundle, re-run it, and learn what held.
+
+mod error;
+mod record;
+mod units;

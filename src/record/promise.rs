@@ -1,0 +1,79 @@
+//! A promise, whole: all that a verdict needs from the original, so that a certificate can be judged alone.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Class, Conditions, Failure, Kind, Scalar, Speedup, Timer, Uses};
+
+/// The version of the rule that makes bands and judges against them. A change to either is a new version.
+pub const RULE: &str = "kernelseal.rule/1";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Promise {
+    pub name: String,
+    pub class: Class,
+    /// Absent when nothing was measured.
+    pub value: Option<Scalar>,
+    pub unit: String,
+    /// With `uses` and `benches`, this says which conditions the number depends on.
+    pub kind: Kind,
+    pub uses: Uses,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benches: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timer: Option<Timer>,
+    pub runs: usize,
+    /// Present for every number that is within noise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bands: Option<Bands>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub formula: Option<String>,
+    /// Present for every number that is not promised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    pub rule: String,
+}
+
+/// The bands of a number and their working, in the number's unit.
+///
+/// A rate's figures describe its reciprocal, scaled to the rate: a band of 2% means 2% of the time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bands {
+    pub same_board: Band,
+    pub other_board: Band,
+    /// The standard error of the value, with a lone stray run clipped.
+    pub standard_error: f64,
+    /// The same with no clipping.
+    pub raw_standard_error: f64,
+    /// The standard error that the samples alone would suggest: the floor of the noise.
+    pub sample_standard_error: f64,
+    pub run_medians: Vec<f64>,
+    /// What one printed digit is worth.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<f64>,
+    /// The part of each band that stands in for a spread between runs that was never measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assumed: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub set_by_author: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Band {
+    /// How far a re-run may be from the value, either way.
+    pub width: f64,
+    /// The part that repeating on one machine cannot see.
+    pub allowance: f64,
+}
+
+/// The original's side of a comparison.
+#[derive(Clone, Debug, Default)]
+pub struct Claims {
+    pub name: String,
+    pub commit: Option<String>,
+    pub conditions: Conditions,
+    pub promises: Vec<Promise>,
+    pub failures: Vec<Failure>,
+    pub caveats: Vec<String>,
+    pub speedups: Vec<Speedup>,
+}
