@@ -47,7 +47,8 @@ impl Unit {
         let (above, below) = (above.trim(), below.trim());
         match seconds(below) {
             Some(span) => {
-                let amount = flop(above.trim_end_matches(['s', 'S'])).or_else(|| bytes(above)).or_else(|| items(above))?;
+                let amount =
+                    flop(above.trim_end_matches(['s', 'S'])).or_else(|| bytes(above)).or_else(|| items(above))?;
                 Some(per(amount, span))
             }
             None => items(below).filter(|each| each.scale == 1.0).and(seconds(above)).map(time),
@@ -140,8 +141,28 @@ fn flop(text: &str) -> Option<Unit> {
 
 fn items(text: &str) -> Option<Unit> {
     const THINGS: [&str; 22] = [
-        "", "1", "item", "op", "it", "iter", "iteration", "sample", "token", "tok", "image", "img", "frame", "req",
-        "request", "querie", "query", "elem", "element", "step", "call", "batch",
+        "",
+        "1",
+        "item",
+        "op",
+        "it",
+        "iter",
+        "iteration",
+        "sample",
+        "token",
+        "tok",
+        "image",
+        "img",
+        "frame",
+        "req",
+        "request",
+        "querie",
+        "query",
+        "elem",
+        "element",
+        "step",
+        "call",
+        "batch",
     ];
     let lower = text.to_lowercase();
     let word = lower.strip_suffix('s').unwrap_or(&lower);

@@ -1,0 +1,177 @@
+//! The parts of one line that may change between lines or runs, and what each of them is.
+
+use super::labels::{Rank, Steady};
+use super::phrases::Gap;
+use crate::error::{Error, Result};
+use crate::readers::figure::Figure;
+use crate::readers::tokens::{Part, Token, tokens};
+use crate::readers::verdicts;
+use crate::readers::vocabulary::{self, Meaning, Sense};
+use crate::record::Kind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// It tells nothing apart: a timestamp, a repetition's number, a spread.
+    Loose,
+    Label(Rank),
+    /// A label where it tells lines apart, else a result.
+    Either(Rank, Meaning),
+    Result(Meaning),
+}
+
+pub struct Slot {
+    /// Its place among the line's tokens.
+    pub at: usize,
+    pub role: Role,
+    pub gap: Gap,
+}
+
+pub struct Line<'a> {
+    pub index: usize,
+    pub text: &'a str,
+    pub tokens: Vec<Token<'a>>,
+    pub slots: Vec<Slot>,
+    pub tail: Gap,
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(index: usize, text: &'a str, steady: &Steady) -> Result<Line<'a>> {
+        let mut tokens = tokens(text);
+        let named = join_named_words(text, &mut tokens);
+        let (mut slots, mut cursor) = (Vec::new(), 0);
+        for (at, token) in tokens.iter().enumerate() {
+            let role = match (&token.part, named.iter().find(|(place, _)| *place == at)) {
+                (_, Some((_, Kind::Tactic))) => Role::Either(Rank::Circumstance, Meaning::of(Kind::Tactic)),
+                (_, Some((_, kind))) => Role::Result(Meaning::of(*kind)),
+                (Part::Word, _) if verdicts::in_line(&tokens, at).is_some() => Role::Result(Meaning::of(Kind::Check)),
+                (Part::Word, _) if !steady.holds(token.text) => Role::Loose,
+                (Part::Word | Part::Punctuation, _) => continue,
+                (Part::Local, _) => Role::Label(Rank::Circumstance),
+                (Part::Stamp | Part::Figure(_), _) => Role::Loose,
+            };
+            let gap = &text[cursor..token.span.start];
+            slots.push(Slot { at, role, gap: Gap::before(if cursor > 0 { without_per(gap) } else { gap }) });
+            cursor = token.span.end;
+        }
+        let mut line = Line { index, text, tokens, slots, tail: Gap::tail(without_per(&text[cursor..])) };
+        for slot in 0..line.slots.len() {
+            let token = &line.tokens[line.slots[slot].at];
+            if let Some(figure) = token.figure() {
+                line.slots[slot].role = line.role(slot, figure);
+                line.refuse_spaced_thousands(slot)?;
+            }
+        }
+        Ok(line)
+    }
+
+    /// The words straight after a slot that label nothing else, as `GPU` does in `0.5 ms GPU, 0.6 ms CPU`.
+    pub fn follows(&self, slot: usize) -> &str {
+        self.slots.get(slot + 1).map_or(&self.tail, |next| &next.gap).opening.as_deref().unwrap_or_default()
+    }
+
+    fn role(&self, slot: usize, figure: &Figure) -> Role {
+        let Slot { at, gap, .. } = &self.slots[slot];
+        let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
+        let is_clock = |token: &Token| regex!(r"^(?:h|m|min|mins|hours?)$|minutes?$").is_match(token.text);
+        let is_aside =
+            before.last().is_some_and(|token| {
+                token.is("±<>") && !gap.sign.is_some() || token.is("-") && *at > 1 && before[at - 2].is("+/")
+            }) || *at == 1 && before[0].is("[") && after.first().is_some_and(|token| token.is("]")) && !figure.whole
+                || *at > 1
+                    && is_clock(&before[at - 1])
+                    && before[at - 2].figure().is_some_and(|f| f.whole && f.unit.is_empty())
+                    && !figure.unit.is_empty()
+                || before.last().is_some_and(|token| token.figure().is_some() && is_clock(token));
+        if is_aside {
+            return Role::Loose;
+        }
+        let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');
+        let key = match gap.key.as_str() {
+            "" if is_pair => before[0].text,
+            "" if !figure.unit.is_empty() => self.follows(slot),
+            key => key,
+        };
+        let mut context: Vec<&str> = self.slots[0].gap.phrases.iter().map(String::as_str).collect();
+        if slot > 0 && (key.is_empty() || vocabulary::is_bare_statistic(key)) {
+            let earlier = self.slots[..slot].iter().rev().map(|slot| slot.gap.key.as_str());
+            context.extend(earlier.into_iter().find(|key| !key.is_empty() && !vocabulary::is_bare_statistic(key)));
+        }
+        let heads = figure.whole && figure.unit.is_empty() && after.first().is_some_and(|token| token.is(":="));
+        // Without a sign or a unit, `latency 4 threads` is more likely a setting than a result.
+        let is_loose_count =
+            figure.whole && figure.unit.is_empty() && gap.sign.is_none() && !is_pair && !after.is_empty();
+        match vocabulary::sense(&context, key, &figure.unit, figure.whole) {
+            Sense::Passing => Role::Loose,
+            Sense::Setting => Role::Label(Rank::Setting),
+            Sense::Result(_) if heads || key.is_empty() && figure.unit.is_empty() => Role::Label(Rank::Unknown),
+            Sense::Result(_)
+                if figure.unit == "%"
+                    && (key.is_empty()
+                        || after.first().is_some_and(|t| t.is(")")) && after.get(1).is_some_and(|t| t.is(":="))) =>
+            {
+                Role::Loose
+            }
+            Sense::Result(meaning) if meaning.kind.is_none() && !is_pair => Role::Either(Rank::Unknown, meaning),
+            Sense::Result(meaning) if meaning.kind.is_none() || is_loose_count && meaning.unit.is_empty() => {
+                Role::Label(Rank::Unknown)
+            }
+            Sense::Result(mut meaning) => {
+                let remark = self.follows(slot);
+                if meaning.why.is_none()
+                    && !remark.is_empty()
+                    && remark.split(' ').count() <= 2
+                    && let Sense::Result(remarked) = vocabulary::sense(&[], remark, &meaning.unit, figure.whole)
+                {
+                    meaning.why = remarked.why;
+                }
+                Role::Result(meaning)
+            }
+        }
+    }
+
+    /// `time: 1 234.5 ms` is one figure or two.
+    fn refuse_spaced_thousands(&self, slot: usize) -> Result<()> {
+        let Slot { at, role, gap } = &self.slots[slot];
+        let rest = &self.text[self.tokens[*at].span.start..];
+        let is_timing =
+            matches!(role, Role::Result(Meaning { kind: Some(kind), .. }) if kind.is_timing()) && gap.sign.is_some();
+        match regex!(r"^[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]+)?(?-u:\b)").find(rest).filter(|_| is_timing) {
+            Some(found) => {
+                Err(Error::new(format!("line {}: `{}` may be one figure or several", self.index + 1, found.as_str()))
+                    .note("print it without spaces between the thousands"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The text after a figure without the `/iter` or `per step` that ends its unit.
+pub fn without_per(text: &str) -> &str {
+    regex!(r"^(?:/| per )[A-Za-z]+").find(text).map_or(text, |per| &text[per.end()..])
+}
+
+/// Makes one token of the value in `tactic: gemm<8,4>` or `sha256=9f3c`. Returns the place and kind of each.
+fn join_named_words<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) -> Vec<(usize, Kind)> {
+    let mut named = Vec::new();
+    let mut at = 1;
+    while at < tokens.len() {
+        let signed = tokens[at - 1].is(":=");
+        let key = verdicts::key_before(&tokens[..at - usize::from(signed)]);
+        let start = tokens[at].span.start;
+        if (signed || tokens[at - 1].text.eq_ignore_ascii_case("tactic"))
+            && tokens[at].part != Part::Punctuation
+            && let Some(value) = regex!(r"^\S*[^\s,;)]").find(&text[start..])
+            && let Some(kind) = super::labels::word_kind(&key, value.as_str()).filter(|kind| *kind != Kind::Check)
+            && let Some(last) = tokens[at..].iter().position(|token| token.span.end == start + value.end())
+            && regex!(r"^\s*$|^\s*[,;|()]|^\s+\S+\s*[:=]|^\s\s").is_match(&text[start + value.end()..])
+        {
+            tokens.splice(
+                at..=at + last,
+                [Token { text: value.as_str(), span: start..start + value.end(), part: Part::Word }],
+            );
+            named.push((at, kind));
+        }
+        at += 1;
+    }
+    named
+}

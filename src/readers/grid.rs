@@ -1,0 +1,141 @@
+//! The CSV, tab-separated and Markdown tables in a text, as cells under their headers.
+//!
+//! Sealed probes are read through this module, so what counts as a table must not change.
+
+use std::collections::HashMap;
+
+use super::figure::{Figure, bare};
+
+pub const DELIMITERS: [char; 4] = ['|', '\t', ';', ','];
+
+/// The most lines that one row spans, through line breaks inside quotes.
+const LONGEST_ROW: usize = 8;
+
+pub struct Table {
+    pub line: usize,
+    /// Unique: a name that repeats is numbered.
+    pub header: Vec<String>,
+    pub rows: Vec<Row>,
+    /// Lines among its rows that hold figures, but in too few or too many cells.
+    pub ragged: Vec<usize>,
+}
+
+pub struct Row {
+    pub line: usize,
+    pub cells: Vec<String>,
+}
+
+impl Table {
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.header.iter().position(|header| header == name)
+    }
+}
+
+pub fn tables(lines: &[String], delimiter: char) -> Vec<Table> {
+    let mut tables: Vec<Table> = Vec::new();
+    let (mut next, mut adjoins) = (0, false);
+    while next < lines.len() {
+        let line = next;
+        let cells;
+        (cells, next) = row_at(lines, line, delimiter);
+        if is_rule(&lines[line]) {
+            continue;
+        }
+        let filled = count_filled(&cells);
+        if cells.len() < 2 || filled == 0 {
+            adjoins = false;
+            continue;
+        }
+        let underlined = delimiter == '|' && lines.get(next).is_some_and(|below| is_rule(below));
+        let figures = cells.iter().filter(|cell| Figure::parse(cell, false).is_some()).count();
+        let may_head = (filled > 1 || delimiter == '|')
+            && !cells.iter().any(|cell| regex!(r"[0-9]\.[0-9]+(?:\s|$)|[:=]\s*[0-9.]+\s+\S").is_match(cell))
+            && (figures == 0 || underlined && !adjoins && figures < cells.len());
+        match tables.last_mut() {
+            Some(table) if table.header.len() == cells.len() => {
+                let outdoes = table.rows.is_empty() && filled > table.header.iter().filter(|h| !is_unnamed(h)).count();
+                if may_head && (!adjoins || outdoes) {
+                    tables.push(new_table(line, cells));
+                } else {
+                    table.rows.push(Row { line, cells });
+                }
+            }
+            Some(table) if adjoins && figures > 0 && !table.rows.is_empty() => table.ragged.push(line),
+            _ if may_head => tables.push(new_table(line, cells)),
+            Some(table) if adjoins && figures > 0 => table.ragged.push(line),
+            _ => continue,
+        }
+        adjoins = true;
+    }
+    tables.retain(|table| !table.rows.is_empty());
+    tables
+}
+
+fn new_table(line: usize, cells: Vec<String>) -> Table {
+    Table { line, header: numbered(cells), rows: Vec::new(), ragged: Vec::new() }
+}
+
+fn count_filled(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+/// Whether a header cell was empty before it was numbered.
+pub fn is_unnamed(header: &str) -> bool {
+    header.is_empty() || header.starts_with(" #")
+}
+
+/// Makes names unique: the second `time` becomes `time #2`.
+pub fn numbered(names: Vec<String>) -> Vec<String> {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let unique = |mut name: String| loop {
+        let count = seen.entry(name.clone()).or_default();
+        *count += 1;
+        if *count == 1 {
+            return name;
+        }
+        name = format!("{name} #{count}");
+    };
+    names.into_iter().map(unique).collect()
+}
+
+/// A line that only draws: `|---|:--:|`, `+=====+`.
+pub fn is_rule(line: &str) -> bool {
+    let draws = |c: char| matches!(c, '-' | '=' | '_' | '\u{2500}'..='\u{257f}');
+    line.chars().all(|c| draws(c) || c.is_whitespace() || "|:+#*".contains(c))
+        && line.chars().filter(|&c| draws(c) && !matches!(c, '│' | '┃')).count() > 1
+}
+
+/// The cells of the row that starts at a line, and the line after it.
+fn row_at(lines: &[String], start: usize, delimiter: char) -> (Vec<String>, usize) {
+    let line = lines[start].as_str();
+    if delimiter == '|' {
+        let bars = ['|', '│', '┃'];
+        let line = line.trim();
+        let inner = line.strip_prefix(bars).and_then(|rest| rest.strip_suffix(bars)).unwrap_or(line);
+        return (inner.split(bars).map(|cell| bare(cell).into()).collect(), start + 1);
+    }
+    if !line.contains(delimiter) {
+        return (Vec::new(), start + 1);
+    }
+    let longest = lines.len().min(start + LONGEST_ROW);
+    (start + 1..=longest)
+        .find_map(|end| Some((quoted_cells(&lines[start..end].join(" "), delimiter)?, end)))
+        .unwrap_or((Vec::new(), start + 1))
+}
+
+/// Splits as CSV does, but lets spaces come before a quote. `None` while a quote is still open.
+fn quoted_cells(row: &str, delimiter: char) -> Option<Vec<String>> {
+    let (mut cells, mut cell, mut quoted) = (Vec::new(), String::new(), false);
+    let mut chars = row.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '"' if quoted && chars.next_if_eq(&'"').is_some() => cell.push('"'),
+            '"' if quoted || cell.is_empty() => quoted = !quoted,
+            _ if c == delimiter && !quoted => cells.push(bare(&std::mem::take(&mut cell)).to_owned()),
+            _ if c.is_whitespace() && cell.is_empty() => {}
+            _ => cell.push(c),
+        }
+    }
+    cells.push(bare(&cell).into());
+    (!quoted).then_some(cells)
+}
