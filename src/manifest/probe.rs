@@ -68,7 +68,7 @@ pub enum Locator {
     Tool { format: String, row: String },
 }
 
-/// The lines from each one that matches `start` up to the next that matches `end`.
+/// The lines between each one that matches `start` and the next that matches `end`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Section {
     pub start: String,

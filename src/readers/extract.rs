@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::figure::{Figure, scale};
 use super::locate::{Finder, Hit};
 use super::page::{self, Page};
-use super::{Reading, failures, verdicts};
+use super::{Reading, failures, summary, verdicts};
 use crate::manifest::probe::{Locator, Probe};
 use crate::record::{Failure, Kind, Number, Scalar};
 use crate::units;
@@ -44,6 +44,9 @@ pub fn extract(probes: &[Probe], runs: &[Vec<Page>]) -> Reading {
         }
     }
     precision.refine(probes, &mut reading.numbers);
+    if let [run] = runs {
+        summary::add(&mut reading.numbers, probes, run);
+    }
     for (index, run) in runs.iter().enumerate() {
         run.iter().for_each(|page| failed.add_page((index, page)));
     }

@@ -138,7 +138,7 @@ fn in_line(line: &str) -> Option<String> {
     let key_of = |at: usize| {
         at.checked_sub(1).filter(|mark| tokens[*mark].is(":=,;")).map(|mark| verdicts::key_before(&tokens[..mark]))
     };
-    let is_header = regex!(r"^[^0-9]*PASS(?:ED)?\s+FAIL(?:ED)?[^0-9]*$").is_match(line) && tokens[0..].len() > 2;
+    let is_header = regex!(r"^[^0-9]*PASS(?:ED)?\s+FAIL(?:ED)?[^0-9]*$").is_match(line) && tokens.len() > 2;
     if let Some(at) = (0..tokens.len()).find(|at| !is_header && verdicts::in_line(&tokens, *at) == Some(false)) {
         return Some(key_of(at).unwrap_or_default());
     }
@@ -199,6 +199,12 @@ mod tests {
             "Test FAILED",
             "Test failed!",
             "Test 3 failed",
+            "kernel 0 failed",
+            "device 0 test FAILED",
+            "no bias FAIL",
+            "expected 1.5, got 2.5 FAILED",
+            "FAILED: 0.5 > 0.001",
+            "2 of 12 tests failed",
             "Result = FAIL",
             "Mismatch at 17: 1.0 vs 2.0",
             "Mismatch of out at 3: CPU_ref: 1.0 vs GPU: 2.0",
@@ -238,6 +244,10 @@ mod tests {
             "0 of 12 tests failed",
             "10/10 tests passed",
             "errors: 0",
+            "Test summary: passed 10, failed 0",
+            "output mismatch count: 0",
+            "check: error 1e-6",
+            "0/12 tests failed",
             "N=1024 errors=0",
             "max error 1e-6",
             "error: 3",

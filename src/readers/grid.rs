@@ -54,7 +54,14 @@ pub fn tables(lines: &[String], delimiter: char) -> Vec<Table> {
         match tables.last_mut() {
             Some(table) if table.header.len() == cells.len() => {
                 let outdoes = table.rows.is_empty() && filled > table.header.iter().filter(|h| !is_unnamed(h)).count();
-                if may_head && (!adjoins || outdoes) {
+                // In a list of names and values a row need hold no figure, so a gap alone does not end it.
+                let has_values = |cells: &[String]| cells.iter().any(|cell| cell.eq_ignore_ascii_case("value"));
+                let lists_on = has_values(&table.header)
+                    && !has_values(&cells)
+                    && !underlined
+                    && cells.len() == 2
+                    && !lines[line - 1].contains(char::is_alphanumeric);
+                if may_head && (!adjoins && !lists_on || outdoes) {
                     tables.push(new_table(line, cells));
                 } else {
                     table.rows.push(Row { line, cells });

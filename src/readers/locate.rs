@@ -90,8 +90,9 @@ impl Finder {
             let end = section.end.as_deref().map(|end| self.regex(end)).transpose()?;
             let mut open = false;
             for (line, outside) in page.lines.iter().zip(&mut outside) {
-                open = start.is_match(line) || open && !end.as_ref().is_some_and(|end| end.is_match(line));
-                *outside |= !open;
+                let starts = start.is_match(line);
+                open = starts || open && !end.as_ref().is_some_and(|end| end.is_match(line));
+                *outside |= starts || !open;
             }
         }
         Ok(move |line: usize| outside.get(line) != Some(&true))

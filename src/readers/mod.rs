@@ -24,6 +24,11 @@ mod locate;
 mod page;
 pub mod ptxas;
 pub mod results;
+#[cfg(test)]
+mod samples;
+mod summary;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod tokens;
 mod tools;

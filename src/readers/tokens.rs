@@ -31,6 +31,9 @@ const DEVICE: &str = r"^(?:NVIDIA|GeForce|Tesla|Quadro|Jetson|Orin|Xavier|(?:RTX
 const STAMP: &str = r"^(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-fA-F]+|(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[0-9]{2}/[0-9]{2}/[0-9]{4})(?:[T-][0-9:.]+Z?)?|[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)";
 const LOG_PREFIX: &str = r"^[\[(]?(?:(?:[A-Z][a-z]{2}|[A-Z]+[0-9]*|[0-9][0-9/-]*)[\s,\]\[T-]+){0,4}?[0-9/T-]*[0-9]:[0-9]{2}:[0-9]{2}[0-9.,:Z+-]*";
 
+/// What follows the digits of `0.5 (ms)` and of `(0.5) ms`.
+const BRACKETED_UNIT: &str = r"^(?: \(([A-Za-zµμ/]+)\)|\) ([A-Za-zµμ/]+)(?-u:\b))";
+
 pub fn tokens(line: &str) -> Vec<Token<'_>> {
     let mut tokens: Vec<Token> = Vec::new();
     if line.len() > LONGEST_LINE {
@@ -83,6 +86,13 @@ fn figure_at(text: &str, previous: Option<&Token>) -> Option<(usize, Figure)> {
     let digits = regex!(&format!("^{NUMBER}")).find(text)?.end();
     let bare = Figure::parse(&text[..digits], false)?;
     let before_unit = text.len() - text[digits + figure::spread_at(&text[digits..])..].trim_start().len();
+    if let Some(found) = regex!(BRACKETED_UNIT).captures(&text[digits..])
+        && let Some(unit) = found.get(1).or(found.get(2)).and_then(|unit| figure::usual_spelling(unit.as_str()))
+        && figure::timing_kind(&unit).is_some()
+        && !regex!(r"^\s*[:=]|^\s+[0-9]").is_match(&text[digits + found[0].len()..])
+    {
+        return Some((digits + found[0].len(), Figure { unit, ..bare }));
+    }
     if let Some((length, unit)) = figure::unit_at(&text[before_unit..]) {
         let (spaced, after) = (text[..before_unit].ends_with(char::is_whitespace), &text[before_unit + length..]);
         let is_word = !bare.value.is_finite() && !spaced;
@@ -152,9 +162,14 @@ impl Token<'_> {
         let converts = Unit::parse(&figure.unit)
             .is_some_and(|unit| unit.is_time() || unit.dimension.bytes != 0 || unit.dimension.flop != 0);
         let printed = self.text[digits + spread..].trim();
-        let unit = if converts { "{{unit}}".into() } else { regex::escape(printed) };
-        let spread = if spread > 0 { r"\s*(?:±|\+/?-)\s*{{number}}" } else { "" };
-        format!(r"{number}{spread}\s*{}", group(&unit))
+        let (opening, closing) = match printed.chars().next() {
+            Some('(') => (r"\s*\(", r"\)"),
+            Some(')') => (r"\)\s*", ""),
+            _ if spread > 0 => (r"\s*(?:±|\+/?-)\s*{{number}}\s*", ""),
+            _ => (r"\s*", ""),
+        };
+        let unit = if converts { "{{unit}}".into() } else { regex::escape(printed.trim_matches(['(', ')', ' '])) };
+        format!("{number}{opening}{}{closing}", group(&unit))
     }
 }
 

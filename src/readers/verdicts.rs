@@ -32,53 +32,88 @@ pub fn in_line(tokens: &[Token], at: usize) -> Option<bool> {
     let word = token.text.to_lowercase();
     let passed = verdict_word(&word).filter(|_| word.chars().all(char::is_alphabetic))?;
     let (before, after) = (&tokens[..at], &tokens[at + 1..]);
-    let said = |token: Option<&Token>, list: Words| token.is_some_and(|t| list.has(&t.text.to_lowercase()));
-    let is_count = |token: Option<&Token>| token.and_then(Token::figure).is_some_and(|f| f.whole && f.unit.is_empty());
     let loud = LOUD.has(&word) && token.text.chars().all(char::is_uppercase);
-    let key = before.last().filter(|token| token.is(":=")).map(|_| key_before(&before[..at - 1]));
-
-    let labels_a_figure =
-        after.first().is_some_and(|next| next.is(":=")) && after.get(1).is_some_and(|t| t.figure().is_some());
-    let counted = is_count(before.last())
-        && !said(before.iter().nth_back(1), SUBJECT)
-        && (!loud || before.last().is_some_and(|count| count.text == "0") && at == 1);
-    let numbered = is_count(after.first()) && after.get(1).is_some_and(|next| next.is(":")) && word == "pass";
-    let in_legend = [before.last(), after.first()].into_iter().flatten().any(|t| t.is("/") || t.text == "or");
-    let supposed = before
-        .iter()
-        .any(|t| said(Some(t), Words("if whether should expect expected expecting will may warning warn optional")));
-    if labels_a_figure || counted || numbered || in_legend || supposed {
+    if goes_with_a_figure(before, &word, after, loud) || is_only_mentioned(before, after, loud) {
         return None;
     }
+    let key = before.last().filter(|token| token.is(":=")).map(|_| key_before(&before[..at - 1]));
     if matches!(word.as_str(), "true" | "false") {
         return key.filter(|key| is_outcome(key)).map(|_| passed);
     }
-    let negation =
-        |t: &Token| t.text.ends_with("n't") || t.text.ends_with("n’t") || said(Some(t), Words("not no without zero 0"));
-    let negated = before.iter().rev().take_while(|t| t.part != Part::Punctuation).take(3).any(negation);
+    let negated = is_negated(before);
     let has_subject = |tokens: &[Token]| tokens.iter().any(|t| t.part == Part::Word && SUBJECT.any(&words(t.text)));
-    let goes_on = after.first().is_some_and(|next| next.part == Part::Word);
-    let ends = after.iter().all(|t| t.part == Part::Punctuation);
-    let reports = if said(after.first(), Words("to")) {
-        !passed && (said(after.get(1), Words("verify validate match")) || said(before.last(), Words("test")))
+    let ends = after.iter().all(|token| token.part == Part::Punctuation);
+    let reports = if says(after.first(), "to") {
+        !passed && (says(after.get(1), "verify validate match") || says(before.last(), "test"))
     } else if loud {
         true
     } else if key.as_ref().is_some_and(|key| SUBJECT.any(&words(key))) {
-        PLAIN.has(&word) || AFTER_KEY.has(&word) && !goes_on
-    } else if !PLAIN.has(&word) && !(word == "pass" && negated) {
-        false
+        PLAIN.has(&word) || AFTER_KEY.has(&word) && after.first().is_none_or(|next| next.part == Part::Punctuation)
+    } else if !PLAIN.has(&word) {
+        word == "pass" && negated
     } else if word.starts_with("mismatch") || word.starts_with("match") {
-        at == 0 && !passed
-            || ends && !after.iter().any(|t| t.is("?") || t.text.len() > 2 && t.is("."))
-            || has_subject(before)
+        let trails_off = after.iter().any(|token| token.is("?") || token.text.starts_with(".."));
+        at == 0 && !passed || ends && !trails_off || has_subject(before)
     } else {
-        let alone = ends && before.iter().all(|t| t.part != Part::Word);
-        let closes = ends
-            && matches!(word.as_str(), "passed" | "failed")
-            && before.last().is_some_and(|t| t.is(":.") || t.figure().is_some());
-        alone || closes || has_subject(&before[at.saturating_sub(5)..]) || at < 2 && said(after.first(), SUBJECT)
+        let alone = ends && before.iter().all(|token| token.part != Part::Word);
+        let follows_a_label = before.last().is_some_and(|token| token.is(":.") || token.figure().is_some());
+        let closes = ends && matches!(word.as_str(), "passed" | "failed") && follows_a_label;
+        alone || closes || has_subject(&before[at.saturating_sub(5)..]) || at < 2 && says(after.first(), SUBJECT.0)
     };
     reports.then_some(passed != negated)
+}
+
+fn says(token: Option<&Token>, list: &'static str) -> bool {
+    token.is_some_and(|token| Words(list).has(&token.text.to_lowercase()))
+}
+
+fn is_count(token: Option<&Token>) -> bool {
+    token.and_then(Token::figure).is_some_and(|figure| figure.whole && figure.unit.is_empty())
+}
+
+/// Whether the last of these tokens counts what follows. In `kernel 0 failed` it names a kernel.
+fn ends_in_a_count(tokens: &[Token]) -> bool {
+    let earlier = tokens.iter().nth_back(1);
+    let is_free =
+        earlier.is_none_or(|token| token.part != Part::Word) || says(earlier, "passed failed total with and found");
+    is_count(tokens.last()) && is_free && !earlier.is_some_and(|token| token.is("=#"))
+}
+
+/// Whether the word labels a figure or is counted by one: `0 failed`, `mismatch count: 0`, `pass 2: 5 ms`.
+fn goes_with_a_figure(before: &[Token], word: &str, after: &[Token], loud: bool) -> bool {
+    let is_place = says(after.first(), "at of in on for with");
+    let mut past_key = after.iter().skip_while(|token| token.part == Part::Word && !loud && !is_place);
+    let figure =
+        past_key.next().filter(|sign| sign.is(":=")).and(past_key.next()).filter(|next| next.figure().is_some());
+    let counts_none =
+        after.first().is_some_and(|next| next.text == "0") && after.get(1).is_none_or(|next| next.is(",;.)"));
+    let is_counted =
+        ends_in_a_count(before) && (!loud || before.last().is_some_and(|count| count.text == "0") && before.len() == 1);
+    let is_numbered = word == "pass" && is_count(after.first()) && after.get(1).is_some_and(|next| next.is(":"));
+    figure.is_some() && (!loud || is_count(figure)) || counts_none || is_counted || is_numbered
+}
+
+/// Whether the line speaks of a verdict without giving one: `PASS or FAIL`, `this test should fail`.
+fn is_only_mentioned(before: &[Token], after: &[Token], loud: bool) -> bool {
+    let in_legend =
+        [before.last(), after.first()].into_iter().flatten().any(|token| token.is("/") || token.text == "or");
+    let mut clause = before.iter().rev().take_while(|token| token.part == Part::Word).take(5);
+    let is_warning = !loud && before.iter().any(|token| says(Some(token), "warning warn optional"));
+    in_legend || is_warning || clause.any(|token| says(Some(token), "if whether should expect expecting will may"))
+}
+
+/// Whether a `not`, `no` or `0` bears on the verdict after these tokens. That of `no bias FAIL` does not.
+fn is_negated(before: &[Token]) -> bool {
+    let between = before.iter().rev().take_while(|token| is_subject(token.text) || says(Some(token), "be any")).count();
+    let head = &before[..before.len() - between];
+    let head = match head {
+        [rest @ .., of, all] if of.text == "of" && is_count(Some(all)) => rest,
+        _ => head,
+    };
+    let Some(last) = head.last() else { return false };
+    let counts_none =
+        last.text == "0" && ends_in_a_count(head) && head.len() < before.len() || last.text.starts_with("0/");
+    counts_none || last.text.ends_with("n't") || last.text.ends_with("n’t") || says(Some(last), "not no without zero")
 }
 
 /// The words that end these tokens, as the key of what follows them.
@@ -149,7 +184,7 @@ pub fn is_count_word(word: &str) -> bool {
 /// Whether a word only says that something was checked, and not what.
 pub fn is_subject(word: &str) -> bool {
     let word = word.to_lowercase();
-    SUBJECT.has(&word) || Words("all the is are do does").has(&word)
+    SUBJECT.has(&word) || Words("all the is are do does did").has(&word)
 }
 
 /// A check's printed text as its value, without any figure beside the verdict.

@@ -36,14 +36,14 @@ const SPREAD: Words =
     Words("std stddev stdev sd sigma σ deviation dev variance var cv iqr mad noise stderr sem spread ci");
 const UNSTEADY: Words = Words("jitter range");
 const START_UP: Words =
-    Words("build built compile compiled compilation compiling jit startup warmup warming autotuning");
+    Words("build built compile compilation compiling startup warmup warming autotuning saved saving wrote");
 const PHASE: Words = Words("init initialization initialisation setup loaded loading tuning autotune first import");
 const WHOLE: Words = Words("total overall finished completed done eta cumulative");
 const STRAY: Words = Words("late missed misses dropped outliers overruns retries");
 const SENSOR: Words = Words("power temperature temp energy rss vram allocated reserved alloc");
 const LIMIT: Words = Words(
     "timeout interval limit budget deadline target period theoretical threshold thresh tolerance tol atol rtol eps \
-     epsilon expected cap tdp spec allowed",
+     epsilon expected cap tdp spec allowed than",
 );
 const FLOAT_SETTING: Words = Words(
     "version driver capability cc cuda python torch lr learning alpha beta gamma dropout factor scale sparsity density \
@@ -53,7 +53,7 @@ const SETTING: Words = Words(
     "size sizes sizeof dim dims dimension dimensions shape len length width height depth rows cols columns elements \
      elems items iters iterations reps repeats repetitions runs rounds trials steps ticks samples epochs loops batch bs \
      seq seqlen heads head layers layer channels hidden vocab tokens block blocks blocksize grid tile tiles thread \
-     threads warp warps workgroup groups group stages stride offset streams workers procs ranks rank cores sms sm mp \
+     threads warp warps workgroup groups group stages stride offset streams workers procs ranks rank cores sms sps sm mp \
      multiprocessors cpus gpus gpu devices device devs bytes bits bus cache memory mem resolution precision dtype \
      warmup config kernel level mode port arch major minor flops flop ops params parameters nnz root calls frames \
      problem order radius unroll split ctx context nx ny nz number num id index idx code year",
@@ -102,6 +102,11 @@ pub fn words(label: &str) -> Vec<String> {
 
 /// The unit that a label names: `Time (ms)`, `p50_us`, `MB_per_sec`, `TFLOPS`.
 pub fn unit_in(label: &str) -> Option<String> {
+    // `Time(s)` is in seconds, `Device(s)` is a plural.
+    let plural = |found: &regex::Captures| {
+        if is_generic(&found[1].to_lowercase()) { found[0].to_owned() } else { found[1].to_owned() }
+    };
+    let label = &*regex!(r"([A-Za-z]+)\(s\)").replace_all(label, plural);
     let per_second =
         regex!(r"(?i)([a-z]+)(?:/|[_ ]per[_ ])(?:second|sec|s)(?:$|[^a-z])|(?:^|_)([kmgt]i?b|tok|tokens|img)_s$");
     if let Some(found) = per_second.captures(label) {
@@ -142,6 +147,11 @@ pub fn is_generic(word: &str) -> bool {
 pub fn is_bare_statistic(label: &str) -> bool {
     let words = words(label);
     !words.is_empty() && words.iter().all(|word| is_statistic(word))
+}
+
+/// Whether a label says that its figure is a time.
+pub fn names_time(label: &str) -> bool {
+    TIME.any(&words(label))
 }
 
 /// Whether a key only holds a place, as `value` does beside `name`.
@@ -270,6 +280,8 @@ fn by_word(word: &str, own: &[String], near: &[String], whole: bool) -> Option<S
         _ if RATE.has(word) => Some(timing(own, near, Kind::Rate, String::new())),
         _ if ERROR.has(word) => result(Kind::Residual, None),
         _ if SENSOR.has(word) => result(Kind::Ratio, Some(STATE)),
+        "factor" | "scale" | "version" => Some(Sense::Setting),
+        "result" | "sum" | "answer" if !measured => Some(Sense::Result(Meaning::default())),
         _ if measured && (after_per || !whole) => None,
         _ if COUNTER.has(word) && whole => Some(Sense::Passing),
         "index" | "idx" | "id" if COUNTER.any(own) => Some(Sense::Passing),
@@ -290,7 +302,13 @@ fn unsteady(own: &[String], near: &[String], kind: Kind) -> Option<&'static str>
     // In `max pooling` the first word is no statistic; in `max latency` and `pooling max` it is.
     let statistics = &own[own.iter().rposition(|word| !is_generic(word) && word.len() > 1).map_or(0, |at| at + 1)..];
     let either = |list: Words| list.any(own) || list.any(near) && near.len() <= 2 && statistics.len() == own.len();
-    let loads = own.windows(2).any(|pair| pair[0] == "load" && TIME.has(&pair[1]) || pair == ["start", "up"]);
+    let loads = own.windows(2).any(|pair| {
+        Words("load jit").has(&pair[0]) && TIME.has(&pair[1])
+            || pair == ["start", "up"]
+            || pair == ["compiled", "in"]
+            || pair == ["warm", "up"]
+    });
+    let is_variant = [own, near].iter().any(|words| words.ends_with(&["torch".into(), "compile".into()]));
     if either(UNSTEADY) || SPREAD.any(statistics) {
         Some(SCATTER)
     } else if own.iter().any(|word| is_percentile(word)) {
@@ -299,7 +317,7 @@ fn unsteady(own: &[String], near: &[String], kind: Kind) -> Option<&'static str>
         (LOWEST.any(statistics).then_some(WORST)).or(either(Words("peak")).then_some(PEAK))
     } else if HIGHEST.any(statistics) || own.first().is_some_and(|first| first == "max") && TIME.any(own) {
         Some(WORST)
-    } else if either(START_UP) || PHASE.any(own) || loads {
+    } else if either(START_UP) && !is_variant || PHASE.any(own) || loads {
         Some(ONE_OFF)
     } else {
         (either(WHOLE) && !CENTRE.any(own)).then_some(TOTAL)

@@ -44,7 +44,9 @@ pub fn find(scope: &mut Scope) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for (index, table) in tables.iter().enumerate() {
         let next = starts.get(index + 1).cloned();
-        let end = end.clone().or(next).filter(|end| *end != starts[index]);
+        let others = end.clone().or(next).filter(|end| *end != starts[index]);
+        let blank = table.ends_at_blank(&scope.page.lines).then(|| r"^\s*$".to_owned());
+        let end = blank.into_iter().chain(others).reduce(|blank, others| format!("{blank}|{others}"));
         candidates.extend(in_table(table, &Section { start: starts[index].clone(), end }, scope));
         if candidates.len() > 2 * MOST_NUMBERS {
             break;
@@ -82,6 +84,12 @@ fn in_table(table: &Table, section: &Section, scope: &mut Scope) -> Vec<Candidat
         }
     };
     contents.results.into_iter().map(candidate).collect()
+}
+
+impl Table<'_> {
+    fn ends_at_blank(&self, lines: &[String]) -> bool {
+        !lines[self.line..self.rows[0].line].iter().any(|line| line.trim().is_empty())
+    }
 }
 
 impl<'a> Row<'a> {
@@ -151,6 +159,8 @@ impl<'a> Row<'a> {
             _ if labels.contains(&cell) => all(|token| token.literal()),
             Some(figure) if cell == wanted && !figure.unit.is_empty() => own[0].capture(),
             Some(figure) if !figure.unit.is_empty() => own[0].loose(),
+            Some(_) if cell == wanted => "(?<value>{{number}})".into(),
+            Some(_) if cell == 0 => "{{number}}".into(),
             _ if cell == wanted && spaced => format!("(?<value>{})", all(|token| token.loose())),
             _ if cell == wanted => r"(?<value>\S+)".into(),
             _ if spaced => all(|token| token.loose()),
@@ -163,7 +173,10 @@ impl<'a> Row<'a> {
 fn table_at<'a>(scope: &Scope<'a>, line: usize) -> Option<Table<'a>> {
     let lines = &scope.page.lines;
     let text = lines[line].as_str();
-    if !scope.open[line] || is_rule(text) || regex!(r"(?:^|\s)-?[0-9]+[.,][0-9]|[=|]|: |:$|\.$|^\s*$").is_match(text) {
+    if !scope.open[line]
+        || is_rule(text)
+        || regex!(r"(?:^|\s)-?[0-9]+[a-z]?[0-9]*[.,][0-9]|^[0-9]+ [a-z]|[=|]|: |:$|\.$|^\s*$").is_match(text)
+    {
         return None;
     }
     let is_filler = |line: usize| is_rule(&lines[line]) || lines[line].trim().is_empty();
@@ -179,6 +192,8 @@ fn table_at<'a>(scope: &Scope<'a>, line: usize) -> Option<Table<'a>> {
     if headers.iter().all(|(header, _)| !header.contains(char::is_alphabetic)) && !is_matrix(scope, line, &headers) {
         return None;
     }
+    let names = numbered(headers.iter().map(|(header, _)| header.clone()).collect());
+    headers.iter_mut().zip(names).for_each(|((header, _), name)| *header = name);
     for (unit, at) in units.iter().filter(|_| has_units) {
         if let Some((header, _)) = headers.iter_mut().find(|(_, header)| header.start < at.end && at.start < header.end)
         {
@@ -199,7 +214,7 @@ fn table_at<'a>(scope: &Scope<'a>, line: usize) -> Option<Table<'a>> {
     let later = (first + 1..lines.len()).filter(|line| !is_rule(&lines[*line]));
     rows.extend(later.map_while(|line| Row::at(scope, line).filter(fits)));
     rows.iter_mut().for_each(|row| row.merge_label(headers.len()));
-    Some(Table { line, headers: numbered(headers.into_iter().map(|(header, _)| header).collect()), rows })
+    Some(Table { line, headers: headers.into_iter().map(|(header, _)| header).collect(), rows })
 }
 
 /// A line's headers: set apart by wide gaps, or else by any space that no unit in brackets follows.
@@ -226,6 +241,9 @@ fn fit(mut headers: Vec<Heading>, row: &Row, wide: bool) -> Option<Vec<Heading>>
         return None;
     }
     let has_units = row.tokens.iter().filter_map(Token::figure).any(|figure| !figure.unit.is_empty());
+    if has_units && row.has_colon() && row.cells.len() == 2 {
+        return None;
+    }
     let is_prose = !wide && headers.windows(2).all(|pair| pair[0].1.end + 1 == pair[1].1.start);
     if headers.len() == row.cells.len() {
         let measures = headers.iter().skip(1).filter(|header| names_a_measure(header)).count();

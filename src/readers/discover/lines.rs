@@ -202,7 +202,9 @@ impl Naming {
             }
         }
         naming.add_phrases(Gap::tail(&(text + &line.text[cursor..])).phrases);
-        naming.lift_row_from_first_key();
+        if results.first().is_some_and(|(_, meaning)| meaning.kind.is_some_and(Kind::is_sampled)) {
+            naming.lift_row_from_first_key();
+        }
         naming
     }
 
@@ -254,6 +256,7 @@ impl Naming {
             Some(Kind::Rate) if meaning.unit.ends_with("B/s") => "bandwidth",
             Some(Kind::Rate) => "throughput",
             _ if meaning.unit == "x" => "speedup",
+            _ if meaning.unit == "%" => "share",
             _ => "value",
         }
     }
@@ -297,7 +300,9 @@ fn add_label(text: &mut String, slot: &Slot, token: &Token, pinned: bool, leads:
         ]);
         text.extend((!key.is_empty()).then_some(BREAK));
     } else if key.is_empty() && (pinned || leads && slot.role != Role::Loose && token.figure().is_some()) {
-        *text += token.text;
+        let spaced = text.ends_with(char::is_whitespace);
+        text.truncate(text.trim_end().len());
+        text.extend([if spaced { " " } else { "" }, token.text]);
     } else {
         text.push(BREAK);
     }

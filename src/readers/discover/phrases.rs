@@ -69,6 +69,7 @@ fn clean(phrase: &str) -> String {
     let bracketed =
         phrase.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).filter(|inner| !inner.contains('('));
     let phrase = bracketed.unwrap_or(phrase);
-    let is_level = matches!(phrase, "I" | "W" | "INFO" | "info" | "DEBUG" | "debug" | "root" | "__main__");
+    let phrase = phrase.strip_prefix("INFO ").unwrap_or(phrase);
+    let is_level = matches!(phrase, "I" | "INFO" | "info" | "DEBUG" | "debug" | "root" | "__main__");
     if is_level { String::new() } else { phrase.split_whitespace().collect::<Vec<_>>().join(" ") }
 }

@@ -212,14 +212,10 @@ fn level<'a>(gaps: &[Vec<&'a Heading>]) -> Option<Vec<&'a Heading>> {
     let shared = later.iter().rev().filter(|heading| in_every_gap(&|other| other.word == heading.word));
     let by_word =
         shared.filter_map(|heading| carried(&|gap| gap.iter().copied().find(|other| other.word == heading.word)));
-    by_word.filter(|level| variety(level).0 > 1).max_by_key(|level| variety(level)).or_else(|| {
-        let everywhere: Vec<&str> = later
-            .iter()
-            .filter(|heading| in_every_gap(&|other| other.exact == heading.exact))
-            .map(|h| h.exact.as_str())
-            .collect();
-        carried(&|gap| gap.iter().copied().find(|heading| !everywhere.contains(&heading.exact.as_str())))
-    })
+    let everywhere = later.iter().filter(|heading| in_every_gap(&|other| other.exact == heading.exact));
+    let everywhere: Vec<&str> = everywhere.map(|heading| heading.exact.as_str()).collect();
+    let nearest = carried(&|gap| gap.iter().copied().find(|heading| !everywhere.contains(&heading.exact.as_str())));
+    by_word.chain(nearest).max_by_key(|level| variety(level))
 }
 
 /// A heading as part of a name.

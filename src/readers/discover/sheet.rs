@@ -76,6 +76,12 @@ pub fn contents(sheet: &Sheet, scope: &Scope) -> Contents {
             break;
         }
     }
+    // Beside timings, whole numbers of no known kind are sizes.
+    if results.iter().any(|entry| entry.meaning.kind.is_some_and(Kind::is_timing)) {
+        let is_size =
+            |entry: &Entry| figures[entry.column].as_ref().is_some_and(|(unit, whole)| *whole && unit.is_empty());
+        results.retain(|entry| entry.meaning.kind.is_some() || !is_size(entry));
+    }
     Contents { labels, unit_column, results }
 }
 

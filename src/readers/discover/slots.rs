@@ -3,7 +3,7 @@
 use super::labels::{Rank, Steady};
 use super::phrases::Gap;
 use crate::error::{Error, Result};
-use crate::readers::figure::Figure;
+use crate::readers::figure::{self, Figure};
 use crate::readers::tokens::{Part, Token, tokens};
 use crate::readers::verdicts;
 use crate::readers::vocabulary::{self, Meaning, Sense};
@@ -72,61 +72,65 @@ impl<'a> Line<'a> {
     fn role(&self, slot: usize, figure: &Figure) -> Role {
         let Slot { at, gap, .. } = &self.slots[slot];
         let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
-        let is_clock = |token: &Token| regex!(r"^(?:h|m|min|mins|hours?)$|minutes?$").is_match(token.text);
-        let is_aside =
-            before.last().is_some_and(|token| {
-                token.is("±<>") && !gap.sign.is_some() || token.is("-") && *at > 1 && before[at - 2].is("+/")
-            }) || *at == 1 && before[0].is("[") && after.first().is_some_and(|token| token.is("]")) && !figure.whole
-                || *at > 1
-                    && is_clock(&before[at - 1])
-                    && before[at - 2].figure().is_some_and(|f| f.whole && f.unit.is_empty())
-                    && !figure.unit.is_empty()
-                || before.last().is_some_and(|token| token.figure().is_some() && is_clock(token));
-        if is_aside {
+        if is_aside(before, figure, after) {
             return Role::Loose;
         }
         let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');
-        let key = match gap.key.as_str() {
-            "" if is_pair => before[0].text,
-            "" if !figure.unit.is_empty() => self.follows(slot),
-            key => key,
+        let key = match (gap.key.as_str(), figure.unit.as_str()) {
+            ("", _) if is_pair => before[0].text.into(),
+            (key, "%" | "x") | (key @ "", _) if !figure.unit.is_empty() => format!("{key} {}", self.follows(slot)),
+            (key, _) => key.into(),
         };
+        let key = key.trim();
         let mut context: Vec<&str> = self.slots[0].gap.phrases.iter().map(String::as_str).collect();
-        if slot > 0 && (key.is_empty() || vocabulary::is_bare_statistic(key)) {
-            let earlier = self.slots[..slot].iter().rev().map(|slot| slot.gap.key.as_str());
-            context.extend(earlier.into_iter().find(|key| !key.is_empty() && !vocabulary::is_bare_statistic(key)));
+        if matches!(key, "" | "in" | "took") || vocabulary::is_bare_statistic(key) {
+            let mut earlier = self.slots[..slot].iter().rev().map(|slot| slot.gap.key.as_str());
+            context.extend(earlier.find(|key| !key.is_empty() && !vocabulary::is_bare_statistic(key)));
         }
-        let heads = figure.whole && figure.unit.is_empty() && after.first().is_some_and(|token| token.is(":="));
+        let unit = if figure.unit.is_empty() { self.spelled_rate(slot) } else { None }.unwrap_or(figure.unit.clone());
+        let is_count = figure.whole && unit.is_empty();
+        let heads = is_count && after.first().is_some_and(|token| token.is(":="));
         // Without a sign or a unit, `latency 4 threads` is more likely a setting than a result.
-        let is_loose_count =
-            figure.whole && figure.unit.is_empty() && gap.sign.is_none() && !is_pair && !after.is_empty();
-        match vocabulary::sense(&context, key, &figure.unit, figure.whole) {
+        let is_loose_count = is_count && gap.sign.is_none() && !is_pair && !after.is_empty();
+        match vocabulary::sense(&context, key, &unit, figure.whole) {
             Sense::Passing => Role::Loose,
             Sense::Setting => Role::Label(Rank::Setting),
-            Sense::Result(_) if heads || key.is_empty() && figure.unit.is_empty() => Role::Label(Rank::Unknown),
-            Sense::Result(_)
-                if figure.unit == "%"
-                    && (key.is_empty()
-                        || after.first().is_some_and(|t| t.is(")")) && after.get(1).is_some_and(|t| t.is(":="))) =>
-            {
-                Role::Loose
-            }
+            Sense::Result(_) if key.is_empty() && unit == "%" => Role::Loose,
+            Sense::Result(_) if heads || key.is_empty() && unit.is_empty() => Role::Label(Rank::Unknown),
             Sense::Result(meaning) if meaning.kind.is_none() && !is_pair => Role::Either(Rank::Unknown, meaning),
             Sense::Result(meaning) if meaning.kind.is_none() || is_loose_count && meaning.unit.is_empty() => {
                 Role::Label(Rank::Unknown)
             }
-            Sense::Result(mut meaning) => {
-                let remark = self.follows(slot);
-                if meaning.why.is_none()
-                    && !remark.is_empty()
-                    && remark.split(' ').count() <= 2
-                    && let Sense::Result(remarked) = vocabulary::sense(&[], remark, &meaning.unit, figure.whole)
-                {
-                    meaning.why = remarked.why;
-                }
-                Role::Result(meaning)
+            Sense::Result(meaning) => self.qualified(slot, meaning),
+        }
+    }
+
+    /// The unit of `9.5 billion cells per second` or `310.2 double-precision GFLOP/s`.
+    fn spelled_rate(&self, slot: usize) -> Option<String> {
+        let after = &self.text[self.tokens[self.slots[slot].at].span.end..];
+        let found = regex!(r"^ (?:(billion|million|thousand)|[a-z]+-precision) (.*)").captures(after)?;
+        let (_, unit) = figure::unit_at(&found[2]).filter(|(_, unit)| unit.ends_with("/s"))?;
+        Some(found.get(1).map_or_else(|| unit.clone(), |multiple| format!("{} {unit}", multiple.as_str())))
+    }
+
+    /// Applies words that stand apart from the key: `total time for 10 steps: 4 ms`, `4 ms (worst)`.
+    fn qualified(&self, slot: usize, mut meaning: Meaning) -> Role {
+        let remark = self.follows(slot);
+        if remark.to_lowercase().starts_with("theoretical") {
+            return Role::Loose;
+        }
+        let earlier = slot.checked_sub(1).map(|earlier| &self.slots[earlier]).filter(|earlier| {
+            matches!(earlier.role, Role::Label(_))
+                && earlier.gap.sign.is_none()
+                && vocabulary::names_time(&earlier.gap.key)
+        });
+        let remarks = earlier.map(|earlier| earlier.gap.key.as_str()).into_iter();
+        for remark in remarks.chain(Some(remark).filter(|remark| matches!(remark.split_whitespace().count(), 1 | 2))) {
+            if let Sense::Result(remarked) = vocabulary::sense(&[], remark, &meaning.unit, false) {
+                meaning.why = meaning.why.or(remarked.why);
             }
         }
+        Role::Result(meaning)
     }
 
     /// `time: 1 234.5 ms` is one figure or two.
@@ -142,6 +146,27 @@ impl<'a> Line<'a> {
             }
             None => Ok(()),
         }
+    }
+}
+
+/// Whether a figure only accompanies another: a spread, a bound, a log's clock, the seconds of `1 min 5 s`.
+fn is_aside(before: &[Token], figure: &Figure, after: &[Token]) -> bool {
+    let is_minutes = |token: &Token| regex!(r"^(?:h|m|min|mins|hours?)$|minutes?$").is_match(token.text);
+    let closed_by = |brackets: &str| after.first().is_some_and(|token| token.is(brackets));
+    match before {
+        [.., last] if last.is("±<") => true,
+        [.., plus, minus] if plus.is("+/") && minus.is("-") => true,
+        [opening] if opening.is("[") => closed_by("]") && !figure.whole,
+        [.., opening] if opening.is("(") && figure.unit == "%" => {
+            closed_by(")") && after.get(1).is_some_and(|t| t.is(":="))
+        }
+        [.., count, word]
+            if count.figure().is_some_and(|count| count.whole && count.unit.is_empty()) && is_minutes(word) =>
+        {
+            !figure.unit.is_empty() && word.text != "min" || figure.unit == "s"
+        }
+        [.., last] => last.figure().is_some() && is_minutes(last),
+        [] => false,
     }
 }
 

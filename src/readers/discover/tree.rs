@@ -160,6 +160,9 @@ impl<'a> Walk<'a, '_> {
             let mut next = place.with(Step::Where(label.clone()), None);
             next.name.extend(parts);
             next.labels = label.keys().cloned().collect();
+            if chosen.iter().any(|at| ranks[*at] == Some(Rank::Setting)) {
+                next.axes.clear();
+            }
             // A record that lacks a label would be found along with those that have it, so its own fields must differ.
             let has_all =
                 |record: &Value| label.iter().all(|(pointer, text)| label_at(record, pointer).as_ref() == Some(text));
@@ -207,7 +210,16 @@ impl<'a> Walk<'a, '_> {
         let whole = figure.whole && items.iter().filter_map(leaf).all(|item| !item.contains('.'));
         let unit = unit.filter(|_| figure.unit.is_empty());
         let printed = unit.as_ref().map_or(&figure.unit, |(_, unit)| unit);
-        let Sense::Result(meaning) = vocabulary::sense(&context, key, printed, whole) else { return };
+        let Sense::Result(mut meaning) = vocabulary::sense(&context, key, printed, whole) else { return };
+        // What stands beside a verdict is the error that was checked.
+        meaning.kind = meaning.kind.or(word.map(|_| Kind::Residual));
+        // Some writers give every number a point: `"src_w": 640.0` is still a size.
+        if meaning.kind.is_none()
+            && text.ends_with(".0")
+            && vocabulary::sense(&context, key, printed, true) == Sense::Setting
+        {
+            return;
+        }
         let unit_from = unit.map(|(key, _)| key);
         if items.is_empty() {
             self.add(place, None, meaning, unit_from);
@@ -257,7 +269,9 @@ fn label_pointers<'a>(records: &[&'a Value]) -> Vec<(String, &'a str)> {
 }
 
 fn is_setting(key: &str) -> bool {
-    [key, key.trim_end_matches('s')].iter().any(|key| vocabulary::sense(&[], key, "", true) == Sense::Setting)
+    let singular = key.strip_suffix('s').filter(|_| vocabulary::unit_in(key).is_none()).unwrap_or(key);
+    !vocabulary::names_time(key)
+        && [key, singular].iter().any(|key| vocabulary::sense(&[], key, "", true) == Sense::Setting)
 }
 
 /// A short list of whole numbers such as `"shape": [8, 64]`.
@@ -269,7 +283,9 @@ fn is_shape(key: &str, items: &[Value]) -> bool {
 fn is_axis(key: &str, items: &[Value]) -> bool {
     let Some(texts) = items.iter().map(leaf).collect::<Option<HashSet<&str>>>() else { return false };
     let is_name = |text: &&str| Figure::parse(text, false).is_none();
-    items.len() > 1 && texts.len() == items.len() && key != "samples" && (is_setting(key) || texts.iter().all(is_name))
+    let is_whole = |text: &&str| Figure::parse(text, false).is_some_and(|figure| figure.value.fract() == 0.0);
+    let are_sizes = key != "samples" && is_setting(key) && texts.iter().all(is_whole);
+    items.len() > 1 && texts.len() == items.len() && (are_sizes || texts.iter().all(is_name))
 }
 
 /// `device` may hold a device's facts, or the times that were taken on it.
