@@ -121,7 +121,7 @@ fn row_at(lines: &[String], start: usize, delimiter: char) -> (Vec<String>, usiz
         let inner = line.strip_prefix(bars).and_then(|rest| rest.strip_suffix(bars)).unwrap_or(line);
         return (inner.split(bars).map(|cell| bare(cell).into()).collect(), start + 1);
     }
-    if !line.contains(delimiter) {
+    if !line.contains(delimiter) && !line.starts_with('"') {
         return (Vec::new(), start + 1);
     }
     let longest = lines.len().min(start + LONGEST_ROW);

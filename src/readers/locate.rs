@@ -3,6 +3,7 @@
 //! This is all that stands between a sealed probe and a re-run's output. It guesses nothing, and must not change
 //! what an existing locator finds.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
@@ -177,14 +178,17 @@ fn selects(step: &Step, index: usize, element: &Value) -> bool {
     match step {
         Step::Key(_) => false,
         Step::Index(wanted) => index == *wanted,
-        Step::Where(labels) => labels.iter().all(|(pointer, label)| label_at(element, pointer).as_ref() == Some(label)),
+        Step::Where(labels) => {
+            labels.iter().all(|(pointer, label)| label_at(element, pointer).is_some_and(|found| found == *label))
+        }
     }
 }
 
 /// What an element holds under a JSON pointer. A list of plain values, such as a shape, is joined with `x`.
-pub fn label_at(element: &Value, pointer: &str) -> Option<String> {
-    match element.pointer(pointer)? {
-        Value::Array(items) => Some(items.iter().map(json::leaf).collect::<Option<Vec<_>>>()?.join("x")),
-        value => json::leaf(value).map(String::from),
+pub fn label_at<'a>(element: &'a Value, pointer: &str) -> Option<Cow<'a, str>> {
+    let plain_key = pointer.strip_prefix('/').filter(|key| !key.bytes().any(|byte| matches!(byte, b'/' | b'~')));
+    match plain_key.map_or_else(|| element.pointer(pointer), |key| element.get(key))? {
+        Value::Array(items) => Some(items.iter().map(json::leaf).collect::<Option<Vec<_>>>()?.join("x").into()),
+        value => json::leaf(value).map(Cow::from),
     }
 }

@@ -151,13 +151,8 @@ fn infer(name: &str, unit: &str, class: Option<Class>, value: Option<&Scalar>) -
         return kind;
     }
     match value {
-        None if exact => {
-            if is_code {
-                Kind::Code
-            } else {
-                Kind::Value
-            }
-        }
+        None if exact && is_code => Kind::Code,
+        None if exact => Kind::Value,
         None if is_ratio => Kind::Ratio,
         None if is_error => Kind::Residual,
         None if unit.is_empty() => Kind::Time,
@@ -173,13 +168,8 @@ fn infer(name: &str, unit: &str, class: Option<Class>, value: Option<&Scalar>) -
         Some(_) if exact => Kind::Value,
         Some(_) if is_ratio => Kind::Ratio,
         Some(_) if class == Some(Class::WithinNoise) && !is_error => Kind::Ratio,
-        Some(Scalar::Number(value)) => {
-            if value.fract() == 0.0 {
-                Kind::Value
-            } else {
-                Kind::Residual
-            }
-        }
+        Some(Scalar::Number(value)) if value.fract() == 0.0 => Kind::Value,
+        Some(_) => Kind::Residual,
     }
 }
 

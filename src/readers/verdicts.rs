@@ -26,17 +26,20 @@ const AROUND_COUNT: Words = Words("n num number of total count found elements va
 const SWITCH: Words = Words("enable enabled skip use do run check require allow expect expected ignore on no");
 const NAME: Words = Words("name id label title command cmd description benchmark kernel case path file mode");
 
+/// How many tokens on either side bear on a verdict.
+const NEARBY: usize = 16;
+
 /// Whether the token at `at` reports a check, and if so whether it passed.
 pub fn in_line(tokens: &[Token], at: usize) -> Option<bool> {
     let token = tokens.get(at).filter(|token| token.part == Part::Word)?;
     let word = token.text.to_lowercase();
     let passed = verdict_word(&word).filter(|_| word.chars().all(char::is_alphabetic))?;
-    let (before, after) = (&tokens[..at], &tokens[at + 1..]);
+    let (before, after) = (&tokens[at.saturating_sub(NEARBY)..at], &tokens[at + 1..tokens.len().min(at + NEARBY)]);
     let loud = LOUD.has(&word) && token.text.chars().all(char::is_uppercase);
     if goes_with_a_figure(before, &word, after, loud) || is_only_mentioned(before, after, loud) {
         return None;
     }
-    let key = before.last().filter(|token| token.is(":=")).map(|_| key_before(&before[..at - 1]));
+    let key = before.last().filter(|token| token.is(":=")).map(|_| key_before(&tokens[..at - 1]));
     if matches!(word.as_str(), "true" | "false") {
         return key.filter(|key| is_outcome(key)).map(|_| passed);
     }
@@ -58,7 +61,10 @@ pub fn in_line(tokens: &[Token], at: usize) -> Option<bool> {
         let alone = ends && before.iter().all(|token| token.part != Part::Word);
         let follows_a_label = before.last().is_some_and(|token| token.is(":.") || token.figure().is_some());
         let closes = ends && matches!(word.as_str(), "passed" | "failed") && follows_a_label;
-        alone || closes || has_subject(&before[at.saturating_sub(5)..]) || at < 2 && says(after.first(), SUBJECT.0)
+        alone
+            || closes
+            || has_subject(&before[before.len().saturating_sub(5)..])
+            || at < 2 && says(after.first(), SUBJECT.0)
     };
     reports.then_some(passed != negated)
 }

@@ -10,7 +10,10 @@ pub struct Words(pub &'static str);
 
 impl Words {
     pub fn has(self, word: &str) -> bool {
-        self.0.split_ascii_whitespace().any(|known| known == word)
+        let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| *byte == b' ');
+        let list = self.0.as_bytes();
+        let stands_alone = |(at, _): (usize, &str)| is_edge(list[..at].last()) && is_edge(list.get(at + word.len()));
+        !word.is_empty() && self.0.contains(word) && !word.contains(' ') && self.0.match_indices(word).any(stands_alone)
     }
 
     pub fn any(self, words: &[String]) -> bool {

@@ -3,9 +3,9 @@
 use super::sheet::{self, Sheet};
 use super::{Candidate, MOST_NUMBERS, Scope};
 use crate::manifest::probe::Locator;
-use crate::readers::figure::Figure;
+use crate::readers::figure::{Figure, usual_spelling};
 use crate::readers::grid::{DELIMITERS, Row, Table, is_unnamed};
-use crate::readers::verdicts;
+use crate::readers::{verdicts, vocabulary};
 
 pub fn find(scope: &mut Scope) -> Vec<Candidate> {
     let mut candidates = Vec::new();
@@ -37,7 +37,7 @@ fn in_table(table: &Table, delimiter: char, scope: &mut Scope) -> Vec<Candidate>
         Figure::parse(cell, false).is_some()
             || cell.split(' ').count() == 1 && verdicts::in_field(header, cell).is_some()
     };
-    let is_listing = table.header.iter().any(|header| crate::readers::vocabulary::is_placeholder(header));
+    let is_listing = table.header.iter().any(|header| vocabulary::is_placeholder(header));
     rows.retain(|row| is_listing || table.header.iter().zip(&row.cells).any(reports));
     let Some(last) = rows.last() else { return Vec::new() };
     let cells = rows.iter().map(|row| row.cells.iter().map(String::as_str).collect()).collect();
@@ -53,8 +53,7 @@ fn in_table(table: &Table, delimiter: char, scope: &mut Scope) -> Vec<Candidate>
 
     let candidate = |entry: sheet::Entry| {
         let cells = &rows[entry.rows[0]].cells;
-        let gives_unit =
-            |at: &usize| crate::readers::figure::usual_spelling(&cells[*at]).as_ref() == Some(&entry.meaning.unit);
+        let gives_unit = |at: &usize| usual_spelling(&cells[*at]).as_ref() == Some(&entry.meaning.unit);
         let locator = Locator::Cell {
             delimiter,
             row: contents.labels.iter().map(|at| (table.header[*at].clone(), cells[*at].clone())).collect(),

@@ -9,6 +9,9 @@ use crate::readers::verdicts;
 use crate::readers::vocabulary::{self, Meaning, Sense};
 use crate::record::Kind;
 
+/// A line with more is a dump or prose.
+const MOST_TOKENS: usize = 200;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     /// It tells nothing apart: a timestamp, a repetition's number, a spread.
@@ -37,6 +40,9 @@ pub struct Line<'a> {
 impl<'a> Line<'a> {
     pub fn parse(index: usize, text: &'a str, steady: &Steady) -> Result<Line<'a>> {
         let mut tokens = tokens(text);
+        if tokens.len() > MOST_TOKENS {
+            tokens.clear();
+        }
         let named = join_named_words(text, &mut tokens);
         let (mut slots, mut cursor) = (Vec::new(), 0);
         for (at, token) in tokens.iter().enumerate() {

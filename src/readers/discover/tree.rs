@@ -123,7 +123,7 @@ impl<'a> Walk<'a, '_> {
         let pointers = label_pointers(records);
         let texts: Vec<Vec<Option<String>>> = pointers
             .iter()
-            .map(|(pointer, _)| records.iter().map(|record| label_at(record, pointer)).collect())
+            .map(|(pointer, _)| records.iter().map(|record| label_at(record, pointer).map(String::from)).collect())
             .collect();
         let context: Vec<&str> = place.name.iter().map(String::as_str).collect();
         let column = |((pointer, key), texts): (&(String, &str), &'_ Vec<Option<String>>)| {
@@ -152,8 +152,7 @@ impl<'a> Walk<'a, '_> {
         };
         let mut groups: HashMap<BTreeMap<String, String>, Vec<&Value>> = HashMap::new();
         records.iter().enumerate().for_each(|(index, record)| groups.entry(label_of(index)).or_default().push(record));
-        for index in 0..records.len() {
-            let label = label_of(index);
+        for (index, label) in (0..records.len()).map(label_of).enumerate() {
             let Some(group) = groups.remove(&label).filter(|_| self.found.len() <= 2 * MOST_NUMBERS) else { continue };
             let parts =
                 chosen.iter().filter_map(|at| Some(labels::named(pointers[*at].1, texts[*at][index].as_deref()?)));
@@ -164,8 +163,9 @@ impl<'a> Walk<'a, '_> {
                 next.axes.clear();
             }
             // A record that lacks a label would be found along with those that have it, so its own fields must differ.
-            let has_all =
-                |record: &Value| label.iter().all(|(pointer, text)| label_at(record, pointer).as_ref() == Some(text));
+            let has_all = |record: &Value| {
+                label.iter().all(|(pointer, text)| label_at(record, pointer).is_some_and(|found| found == *text))
+            };
             let own: HashSet<&String> =
                 group.iter().filter_map(|record| record.as_object()).flat_map(|fields| fields.keys()).collect();
             let fuller = records.iter().filter(|record| {

@@ -73,10 +73,8 @@ fn a_failed_check_is_reported_once_under_its_numbers_name() {
     ] {
         let reading = rerun(original, again);
         assert_eq!(reading.failures.iter().map(|failure| &failure.name).collect::<Vec<_>>(), [name]);
-        assert_eq!(
-            reading.numbers[0].values.first().or(reading.numbers.last().unwrap().values.first()).unwrap().passed(),
-            Some(false)
-        );
+        let check = reading.numbers.iter().find(|number| number.name == name).unwrap();
+        assert_eq!(check.values[0].passed(), Some(false));
     }
 }
 

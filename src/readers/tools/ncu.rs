@@ -47,8 +47,7 @@ struct Metric<'a> {
 }
 
 pub fn read(lines: &[String]) -> Result<Option<Claim>> {
-    let is_header =
-        |line: &String| line.contains("Kernel Name") && (line.contains("Metric Value") || line.contains("__"));
+    let is_header = |line: &String| regex!("(?i)Kernel Name.*(?:Metric Value|__)").is_match(line);
     let Some(start) = lines.iter().position(is_header) else { return Ok(None) };
     let delimiter =
         [b',', b';', b'\t'].into_iter().max_by_key(|d| lines[start].bytes().filter(|byte| byte == d).count());
@@ -105,13 +104,13 @@ fn launches<'a>(
     rows: &'a [StringRecord],
     line_of: impl Fn(&StringRecord) -> usize,
 ) -> Option<Vec<Launch<'a>>> {
-    let column = |name: &str| header.iter().position(|known| known == name);
+    let column = |name: &str| header.iter().position(|known| known.eq_ignore_ascii_case(name));
     let (id, kernel) = (column("ID")?, column("Kernel Name")?);
     let details = column("Metric Name").zip(column("Metric Unit")).zip(column("Metric Value"));
     let units = rows.first().filter(|row| row.get(id) == Some(""));
     let mut launches: Vec<Launch> = Vec::new();
     let mut places: HashMap<(&str, &str), usize> = HashMap::new();
-    for row in rows.iter().filter(|row| row.get(id).is_some_and(|id| id.parse::<u64>().is_ok())) {
+    for row in rows.iter().filter(|row| row.get(id).is_some_and(|id| id.parse::<f64>().is_ok())) {
         let (cell, line) = (|at: usize| row.get(at).unwrap_or_default(), line_of(row));
         let place = *places.entry((cell(id), cell(kernel))).or_insert(launches.len());
         if place == launches.len() {
