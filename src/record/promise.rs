@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Conditions, Failure, Kind, Scalar, Speedup, Timer, Uses};
+use super::{Class, Conditions, Failure, Kind, Record, Scalar, Timer, Uses};
 
 /// The version of the rule that makes bands and judges against them. A change to either is a new version.
 pub const RULE: &str = "kernelseal.rule/1";
@@ -48,6 +48,9 @@ pub struct Bands {
     /// The standard error that the samples alone would suggest: the floor of the noise.
     pub sample_standard_error: f64,
     pub run_medians: Vec<f64>,
+    /// For a difference: the summed size of its operands, which is what a change of clock acts on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operand_size: Option<f64>,
     /// What one printed digit is worth.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<f64>,
@@ -62,18 +65,25 @@ pub struct Bands {
 pub struct Band {
     /// How far a re-run may be from the value, either way.
     pub width: f64,
-    /// The part that repeating on one machine cannot see.
+    /// The part that repeating on one machine cannot see. It is added in full.
     pub allowance: f64,
+    /// The part of the allowance that is the timer's ticks and the host's launch path.
+    pub timer_path: f64,
+    /// How boards of one model differ. It is independent of the noise, so the two add in quadrature.
+    pub board: f64,
 }
 
-/// The original's side of a comparison.
-#[derive(Clone, Debug, Default)]
-pub struct Claims {
-    pub name: String,
-    pub commit: Option<String>,
-    pub conditions: Conditions,
-    pub promises: Vec<Promise>,
-    pub failures: Vec<Failure>,
-    pub caveats: Vec<String>,
-    pub speedups: Vec<Speedup>,
+/// The original's side of a comparison. It needs no samples.
+#[derive(Clone, Copy, Debug)]
+pub struct Claims<'a> {
+    pub commit: Option<&'a str>,
+    pub conditions: &'a Conditions,
+    pub promises: &'a [Promise],
+    pub failures: &'a [Failure],
+}
+
+impl Record {
+    pub fn claims<'a>(&'a self, promises: &'a [Promise]) -> Claims<'a> {
+        Claims { commit: self.commit.as_deref(), conditions: &self.conditions, promises, failures: &self.failures }
+    }
 }
