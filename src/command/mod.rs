@@ -1,0 +1,42 @@
+//! Someone else's program: what it wrote, what it loaded, and which of its binaries are stale.
+
+mod leftovers;
+mod observe;
+mod outputs;
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub use leftovers::Leftovers;
+pub use observe::{Observed, children_cpu_time};
+pub use outputs::Snapshot;
+
+/// Folders that hold many files and no results.
+const SKIPPED: [&str; 6] = [".git", "node_modules", "__pycache__", "site-packages", "CMakeFiles", ".fingerprint"];
+
+/// The plain files under a folder, in order. No link is followed, so a stranger's code cannot point us at a secret.
+fn plain_files(root: &Path) -> impl Iterator<Item = (PathBuf, std::fs::Metadata)> {
+    let wanted =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !SKIPPED.iter().any(|name| entry.file_name() == *name);
+    let entries = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(wanted).flatten();
+    entries
+        .filter(|entry| entry.file_type().is_file())
+        .filter_map(|entry| Some((entry.path().to_path_buf(), entry.path().symlink_metadata().ok()?)))
+}
+
+/// Changes whenever a file is written, even if its writer sets the time back.
+fn stamp(file: &std::fs::Metadata) -> (u64, u64, i64, i64) {
+    (file.ino(), file.size(), file.ctime(), file.ctime_nsec())
+}
+
+fn is_elf(path: &Path) -> bool {
+    use std::io::Read;
+    let mut magic = [0; 4];
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"\x7fELF"
+}
+
+/// The compiled programs and libraries under a folder.
+pub fn binaries(root: &Path) -> Vec<PathBuf> {
+    let runnable = plain_files(root).filter(|(_, file)| file.permissions().mode() & 0o111 != 0);
+    runnable.map(|(path, _)| path).filter(|path| is_elf(path)).collect()
+}
