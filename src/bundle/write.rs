@@ -1,0 +1,88 @@
+//! Packs a bundle. The same contents and key give the same bytes.
+
+use std::io::{self, Read, Seek, Write};
+
+use serde::Serialize;
+
+use super::{Attachments, CERTIFICATE, MOST_HELD, MOST_MEMBERS, PLAN, RECORD, SAMPLES, SOURCE, largest};
+use crate::certificate::{Certificate, Lineage, SourceClaim};
+use crate::error::{Error, Result};
+use crate::files::{self, Destination};
+use crate::keys::Signer;
+use crate::manifest::Plan;
+use crate::record::{Promise, Record};
+use crate::source::{Packed, Selection};
+
+const LEVEL: i32 = 3;
+/// zstd's output is the same for any count of workers above zero.
+const WORKERS: u32 = 2;
+
+pub struct Contents<'a> {
+    pub record: &'a Record,
+    pub promises: Vec<Promise>,
+    pub plan: &'a Plan,
+    pub source: &'a Packed,
+    pub attachments: Attachments,
+    pub lineage: Lineage,
+}
+
+impl Contents<'_> {
+    /// Signs and writes the bundle, and returns its certificate.
+    pub fn seal(self, signer: &Signer, destination: &Destination) -> Result<Certificate> {
+        let sampled = self.record.numbers.iter().filter(|number| !number.runs.is_empty());
+        let samples: std::collections::BTreeMap<_, _> = sampled.map(|number| (&number.name, &number.runs)).collect();
+        let mut members = vec![
+            (RECORD.to_string(), json(self.record, true)?),
+            (SAMPLES.to_string(), json(&samples, false)?),
+            (PLAN.to_string(), json(self.plan, true)?),
+        ];
+        members.extend(self.attachments);
+
+        let Selection { include, exclude } = Selection::of(self.plan)?;
+        let source =
+            SourceClaim { sha256: self.source.sha256.clone(), folder: self.plan.folder.clone(), include, exclude };
+        let mut certificate = Certificate::draft(self.record, self.promises, self.plan, source, self.lineage);
+        certificate.members = members.iter().map(|(name, bytes)| (name.clone(), files::sha256(bytes))).collect();
+        certificate.members.insert(SOURCE.into(), self.source.sha256.clone());
+        // The certificate goes first, so that a reader can refuse a stray member before inflating it.
+        members.insert(0, (CERTIFICATE.into(), certificate.sign(signer)?));
+
+        let sizes = || members.iter().map(|(name, bytes)| (name, bytes.len() as u64));
+        let over = sizes().find(|(name, size)| *size > largest(name)).map(|(name, _)| name.as_str());
+        let all = members.len() >= MOST_MEMBERS || sizes().map(|(_, size)| size).sum::<u64>() > MOST_HELD;
+        if let Some(name) = over.or(all.then_some("its logs and kernels")) {
+            return Err(Error::new(format!("the bundle would be too large to open again, because of {name}"))
+                .note("keep fewer numbers with `select`, or take fewer samples"));
+        }
+        destination.write(|sink| pack(&members, self.source, sink))?;
+        Ok(certificate)
+    }
+}
+
+fn json(value: &impl Serialize, readable: bool) -> Result<Vec<u8>> {
+    let written = if readable { serde_json::to_vec_pretty(value) } else { serde_json::to_vec(value) };
+    written.map_err(|cause| Error::new(format!("cannot write the record as JSON: {cause}")))
+}
+
+fn pack(members: &[(String, Vec<u8>)], source: &Packed, sink: &mut dyn Write) -> io::Result<()> {
+    let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
+    encoder.include_checksum(true)?;
+    encoder.multithread(WORKERS)?;
+    encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(4 << 20))?;
+    let mut archive = tar::Builder::new(io::BufWriter::with_capacity(1 << 18, encoder));
+    let mut append = |name: &str, size: u64, content: &mut dyn Read| {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(size);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(crate::source::EXPORT_TIME.as_secs());
+        archive.append_data(&mut header, name, content)
+    };
+    for (name, bytes) in members {
+        append(name, bytes.len() as u64, &mut bytes.as_slice())?;
+    }
+    (&source.file).rewind()?;
+    append(SOURCE, source.file.metadata()?.len(), &mut &source.file)?;
+    archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+}
