@@ -1,0 +1,47 @@
+//! Reads a cubin, which is an ELF file.
+
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use sha2::{Digest, Sha256};
+
+/// Every instruction since Volta takes 16 bytes.
+const INSTRUCTION_BYTES: usize = 16;
+
+pub struct Cubin<'a>(object::File<'a>);
+
+impl<'a> Cubin<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Cubin<'a>> {
+        object::File::parse(bytes).ok().map(Cubin)
+    }
+
+    fn section(&self, name: &str) -> Option<&'a [u8]> {
+        self.0.section_by_name(name)?.data().ok()
+    }
+
+    /// A digest of a kernel's instructions and constant banks, and its count of instructions, padding included.
+    /// The file's own hash would change with the folder that it was built in.
+    pub fn code(&self, symbol: &str) -> Option<(String, usize)> {
+        let text = self.section(&format!(".text.{symbol}"))?;
+        let mut hasher = Sha256::new_with_prefix(text);
+        for bank in [format!(".nv.constant2.{symbol}"), ".nv.constant3".into()] {
+            hasher.update(self.section(&bank).unwrap_or_default());
+        }
+        Some((hex::encode(hasher.finalize()), text.len() / INSTRUCTION_BYTES))
+    }
+
+    /// The initial bytes of a device variable.
+    pub fn variable(&self, name: &str) -> Option<&'a [u8]> {
+        let symbol = self.0.symbol_by_name(name)?;
+        let section = self.0.section_by_index(symbol.section_index()?).ok()?;
+        section.data_range(symbol.address(), symbol.size()).ok()?
+    }
+
+    /// The symbol whose address a device variable is initialised with.
+    pub fn pointee(&self, name: &str) -> Option<String> {
+        let symbol = self.0.symbol_by_name(name)?;
+        let section = self.0.section_by_index(symbol.section_index()?).ok()?;
+        match section.relocations().find(|(offset, _)| *offset == symbol.address())?.1.target() {
+            RelocationTarget::Symbol(index) => self.0.symbol_by_index(index).ok()?.name().ok().map(str::to_string),
+            _ => None,
+        }
+    }
+}
