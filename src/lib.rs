@@ -1,7 +1,44 @@
 //! Freeze GPU benchmark numbers into a signed bundle, re-run it, and learn what held.
+//!
+//! kernelseal's interface is its command line, its JSON and its file formats. The library offers that command line
+//! and nothing else.
 
-mod error;
-mod manifest;
+// Commands
+mod cli;
+// Workflows
+mod check;
+mod demo;
+mod freeze;
+mod measure;
+mod rerun;
+// Parts
+mod bundle;
+mod certificate;
+mod command;
+mod gpu;
+mod keys;
+mod machine;
+mod process;
 mod readers;
+mod report;
+mod source;
+mod toolchain;
+// Judgement
+mod stats;
+mod verdict;
+// Vocabulary
+mod error;
+mod files;
+mod formula;
+mod manifest;
+mod progress;
 mod record;
 mod units;
+
+/// Runs the command line. The first argument is the program's name.
+///
+/// kernelseal starts its own executable again for its workers, so a program that calls this must hand it all of
+/// its arguments.
+pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> std::process::ExitCode {
+    cli::run(arguments)
+}

@@ -1,0 +1,164 @@
+//! The commands, each with an example, and the flags that several share.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{check, demo, inspect, key, measure, rerun, tooling};
+use crate::freeze::Request;
+
+const EXIT_CODES: &str = "\
+Start with:
+  kernelseal demo
+
+Exit codes:
+  0  done; in a comparison, every promise held
+  1  a promise broke, a check failed, or a signature or digest is wrong
+  2  a usage error, unreadable input, or a failed build or run
+  3  nothing broke, but something is undecided or untrusted";
+
+/// Freeze GPU benchmark numbers into a signed bundle, re-run it, and learn what held
+#[derive(Parser)]
+#[command(name = "kernelseal", version, after_help = EXIT_CODES, max_term_width = 80)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Freeze, re-run and diff a built-in artifact
+    #[command(after_help = "Example:\n  kernelseal demo")]
+    Demo(demo::Demo),
+    /// Write a kernelseal.toml; with a command, from what it really prints
+    #[command(after_help = "Example:\n  kernelseal init --build make -- ./bench")]
+    Init(measure::Init),
+    /// Measure the working tree and show the table; nothing is sealed
+    #[command(after_help = "Example:\n  kernelseal run day07")]
+    Run(measure::Run),
+    /// Build and run a clean export of the commit, and write a bundle
+    #[command(after_help = "Examples:\n  kernelseal freeze day07\n  kernelseal freeze --build make -- ./bench")]
+    Freeze(measure::Freeze),
+    /// Verify a bundle, build and run it, and compare
+    #[command(
+        after_help = "Examples:\n  kernelseal rerun day07-a23e893.kseal\n  kernelseal rerun day07-a23e893.kseal --via 'ssh orin1' --via 'ssh orin2'"
+    )]
+    Rerun(rerun::Rerun),
+    /// Compare bundles or result files
+    #[command(
+        after_help = "Examples:\n  kernelseal diff day07.kseal mine.kseal\n  kernelseal diff results.jetson.json results.json --explain p50_us"
+    )]
+    Diff(inspect::Diff),
+    /// Show what a bundle or a certificate promises
+    #[command(after_help = "Example:\n  kernelseal show day07-a23e893.kseal --all")]
+    Show(inspect::Show),
+    /// Show the numbers that kernelseal sees in a result file or a log
+    #[command(after_help = "Example:\n  ./bench | kernelseal read -")]
+    Read(inspect::Show),
+    /// Write a bundle's members and source into a folder
+    #[command(after_help = "Example:\n  kernelseal unpack day07-a23e893.kseal day07")]
+    Unpack(inspect::Unpack),
+    /// Say whether a bundle or a certificate is intact, and who signed it
+    #[command(after_help = "Example:\n  kernelseal verify day07-a23e893.kseal --key ada.keys")]
+    Verify(check::Verify),
+    /// Write a bundle's certificate as a file of its own
+    #[command(after_help = "Example:\n  kernelseal certify day07-a23e893.kseal -o day07.json")]
+    Certify(check::Certify),
+    /// Verify a certificate, and hold its claims against a fresh run
+    #[command(
+        after_help = "Examples:\n  kernelseal check day07.json day07 --key ada.keys\n  kernelseal check theirs.json --source overlap.py -- python3 overlap.py"
+    )]
+    Check(check::Check),
+    /// Make, show and trust keys
+    #[command(subcommand, after_help = "Example:\n  kernelseal key trust ada.keys --name ada")]
+    Key(key::Key),
+    /// Show this machine's conditions; with a bundle, what to change to match it
+    #[command(after_help = "Example:\n  kernelseal doctor day07-a23e893.kseal")]
+    Doctor(inspect::Doctor),
+    /// Print the SHA-256 of each input that a manifest generates; needs no GPU
+    #[command(after_help = "Example:\n  kernelseal inputs day07")]
+    Inputs(tooling::Inputs),
+    /// Print the JSON Schema of a format
+    #[command(after_help = "Example:\n  kernelseal schema manifest > kernelseal.schema.json")]
+    Schema(tooling::Schema),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  kernelseal completions bash > /etc/bash_completion.d/kernelseal")]
+    Completions(tooling::Completions),
+    /// Print the man page, or write one for each command
+    #[command(after_help = "Example:\n  kernelseal man ~/.local/share/man/man1")]
+    Man(tooling::Man),
+    #[command(hide = true)]
+    InternalWorker { job: PathBuf },
+}
+
+/// What to measure, and how.
+#[derive(Args)]
+pub struct Measuring {
+    /// A shell command that builds the program
+    #[arg(long, value_name = "CMD")]
+    pub build: Option<String>,
+    /// Take exactly this many runs [default: 5, and more if bands are loose]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub runs: Option<u16>,
+    /// Seconds before a build, a run or a launch counts as hung
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Set a variable for the commands; with no value, pass on and record your own
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Pack only the artifact's folder and this path
+    #[arg(long, value_name = "PATH")]
+    include: Vec<String>,
+    /// Leave this path out of the bundle
+    #[arg(long, value_name = "PATH")]
+    exclude: Vec<String>,
+    /// A committed program that is a tool, not a leftover of an old build
+    #[arg(long, value_name = "GLOB")]
+    keep: Vec<String>,
+    #[command(flatten)]
+    pub gpu: Gpu,
+    /// A program to measure, in place of a manifest
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Gpu {
+    /// The GPU to use: its index among the visible ones, or its UUID
+    #[arg(long, value_name = "N")]
+    pub device: Option<String>,
+}
+
+/// Where a new bundle goes, and how it is signed.
+#[derive(Args)]
+pub struct Sealing {
+    /// The bundle to write, or - for standard output [default: NAME-HASH.kseal]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Replace the output if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Sign with this OpenSSH Ed25519 key, not with your kernelseal key
+    #[arg(long, value_name = "FILE", visible_alias = "key")]
+    pub sign_with: Option<PathBuf>,
+    /// A large input that the manifest pins by its SHA-256
+    #[arg(long, value_name = "FILE")]
+    pub input: Vec<PathBuf>,
+}
+
+impl Measuring {
+    pub fn request(&self, path: Option<&PathBuf>) -> Request {
+        Request {
+            path: path.cloned().unwrap_or(".".into()),
+            build: self.build.clone(),
+            command: self.command.clone(),
+            runs: self.runs.map(usize::from),
+            budget: None,
+            timeout: self.timeout,
+            env: self.env.clone(),
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            keep: self.keep.clone(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `show`, `read`, `diff`, `unpack` and `doctor`. None of them runs anything from its input.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::arguments::Gpu;
+use super::load::{self, Accept, Trust, load};
+use super::output::{Format, PlainFormat, Printing, emit};
+use crate::bundle::Runnable;
+use crate::error::{Error, Exit, Result};
+use crate::machine::{Machine, Monitor, advise};
+use crate::report::json::Report;
+use crate::report::{self, View, explain};
+use crate::{files, progress};
+
+#[derive(Args)]
+pub struct Show {
+    /// The file, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// A bundle, a certificate or a result file, whose promises count
+    original: PathBuf,
+    /// Bundles or result files to hold against it
+    #[arg(required = true)]
+    other: Vec<PathBuf>,
+    /// Show the working behind this number's outcome
+    #[arg(long, value_name = "NUMBER")]
+    explain: Option<String>,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct Unpack {
+    /// The bundle, or - for standard input
+    bundle: PathBuf,
+    /// A new or empty folder
+    dir: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// A bundle or a certificate to match
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    gpu: Gpu,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t)]
+    format: PlainFormat,
+}
+
+pub fn show(arguments: &Show) -> Result<Exit> {
+    let sheet = load(&arguments.file, &Trust::stored(), Accept::Anything)?.sheet();
+    let exit = if sheet.side.record.failures.is_empty() { Exit::Done } else { Exit::Broken };
+    arguments.printing.print(&View::of(sheet), false).map(|()| exit)
+}
+
+pub fn diff(arguments: &Diff) -> Result<Exit> {
+    if arguments.other.iter().chain([&arguments.original]).filter(|path| files::is_stdio(path)).count() > 1 {
+        return Err(Error::new("standard input can be read only once").note("name a file for the others"));
+    }
+    let trust = Trust::stored();
+    let (original, others) = std::thread::scope(|scope| {
+        let original = scope.spawn(|| load(&arguments.original, &trust, Accept::Anything).map(|loaded| loaded.sheet()));
+        let others: Result<Vec<_>> =
+            arguments.other.iter().map(|path| load(path, &trust, Accept::Anything)?.rerun()).collect();
+        (original.join().unwrap_or_else(|_| Err(Error::new("the original could not be read"))), others)
+    });
+    let original = original?;
+    let view = View { reruns: others?.into_iter().map(|side| original.judge(side)).collect(), ..View::of(original) };
+    match arguments.explain.as_ref().map(|name| explain::render(&view, name)).transpose()? {
+        Some(working) if arguments.printing.format == Format::Text => emit(&working, false)?,
+        _ => arguments.printing.print(&view, false)?,
+    }
+    Ok(view.exit())
+}
+
+pub fn unpack(arguments: &Unpack) -> Result<Exit> {
+    let runnable = load::bundle(&arguments.bundle, |stream| Runnable::open(stream))?;
+    runnable.unpack(&arguments.dir)?;
+    progress::say(&format!("Unpacked into {}; the commit's files are under source/", arguments.dir.display()));
+    Ok(Exit::Done)
+}
+
+pub fn doctor(arguments: &Doctor) -> Result<Exit> {
+    let sheet = arguments
+        .bundle
+        .as_ref()
+        .map(|path| load(path, &Trust::stored(), Accept::Anything))
+        .transpose()?
+        .map(|loaded| loaded.sheet());
+    let machine = Machine::probe(arguments.gpu.device.as_deref(), false)?;
+    let conditions = Monitor::glance(&machine);
+    let advice = sheet.as_ref().map(|sheet| advise(&machine, sheet.claims()));
+    let text = match arguments.format {
+        PlainFormat::Text => {
+            report::machine::conditions(&machine, &conditions)
+                + &advice.map_or(String::new(), |advice| format!("\n{}", report::machine::advice(&advice)))
+        }
+        PlainFormat::Json => {
+            let mut report = Report::new();
+            (report.conditions, report.advice, report.notes) =
+                (Some(&conditions), advice.as_deref(), Some(report::machine::problems(&machine)));
+            report.original_conditions = sheet.as_ref().map(|sheet| &sheet.side.record.conditions);
+            report.text()
+        }
+    };
+    emit(&text, false).map(|()| Exit::Done)
+}

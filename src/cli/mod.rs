@@ -1,0 +1,85 @@
+//! Parse, call, print, exit.
+
+mod arguments;
+mod check;
+mod demo;
+mod inspect;
+mod key;
+mod load;
+mod measure;
+mod output;
+mod rerun;
+mod tooling;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::error::{Error, Exit, Result};
+use crate::report::json::Report;
+use crate::{gpu, process, progress};
+use arguments::{Cli, Command};
+
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    if arguments.get(1).is_some_and(|first| first == process::guard::SUBCOMMAND) {
+        return process::guard::serve(arguments.get(3..).unwrap_or_default()).into();
+    }
+    let own: Vec<_> = arguments.iter().take_while(|argument| *argument != "--").collect();
+    let given = |flag: &str, value: &str| {
+        own.windows(2).any(|pair| pair[0] == flag && pair[1] == value)
+            || own.iter().any(|one| **one == *format!("{flag}={value}"))
+    };
+    let (wants_json, stdout_is_taken) = (given("--format", "json"), given("-o", "-") || given("--output", "-"));
+    let fail = |error: &Error| {
+        if wants_json {
+            let altered = error.exit == Exit::Broken
+                && own.get(1).is_some_and(|command| *command == "verify" || *command == "check");
+            let mut report = Report::failure(error);
+            (report.intact, report.trusted) = if altered { (Some(false), Some(false)) } else { (None, None) };
+            output::emit(&report.text(), stdout_is_taken).ok();
+        }
+        ExitCode::from(error.exit as u8)
+    };
+    match Cli::try_parse_from(&arguments).map(|cli| dispatch(cli.command)) {
+        Ok(Ok(exit)) => ExitCode::from(exit as u8),
+        Ok(Err(error)) => {
+            output::complain(&error);
+            fail(&error)
+        }
+        Err(usage) => {
+            usage.print().ok();
+            if usage.use_stderr() {
+                fail(&Error::new(usage.to_string().trim_start_matches("error: ").trim_end()))
+            } else {
+                ExitCode::SUCCESS
+            }
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Result<Exit> {
+    let exit = match command {
+        Command::Demo(arguments) => demo::demo(&arguments),
+        Command::Init(arguments) => measure::init(&arguments),
+        Command::Run(arguments) => measure::run(&arguments),
+        Command::Freeze(arguments) => measure::freeze(&arguments),
+        Command::Rerun(arguments) => rerun::rerun(&arguments),
+        Command::Diff(arguments) => inspect::diff(&arguments),
+        Command::Show(arguments) | Command::Read(arguments) => inspect::show(&arguments),
+        Command::Unpack(arguments) => inspect::unpack(&arguments),
+        Command::Verify(arguments) => check::verify(&arguments),
+        Command::Certify(arguments) => check::certify(&arguments),
+        Command::Check(arguments) => check::check(&arguments),
+        Command::Key(action) => key::key(&action),
+        Command::Doctor(arguments) => inspect::doctor(&arguments),
+        Command::Inputs(arguments) => tooling::inputs(&arguments),
+        Command::Schema(arguments) => tooling::schema(&arguments),
+        Command::Completions(arguments) => tooling::completions(&arguments),
+        Command::Man(arguments) => tooling::man(&arguments),
+        Command::InternalWorker { job } => gpu::worker::serve(&job).map(|()| Exit::Done),
+    };
+    progress::clear();
+    exit
+}

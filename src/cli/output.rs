@@ -1,0 +1,66 @@
+//! Prints a report in the format that was asked for, and errors.
+
+use std::io::{IsTerminal, Write};
+
+use clap::{Args, ValueEnum};
+
+use crate::error::{Error, Result};
+use crate::progress;
+use crate::report::json::Report;
+use crate::report::{View, terminal};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// For commands that print no table of numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum PlainFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args, Default)]
+pub struct Printing {
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Show every number; a long table is otherwise folded
+    #[arg(long)]
+    pub all: bool,
+}
+
+impl Printing {
+    /// `to_stderr` is for when a bundle has standard output.
+    pub fn print(&self, view: &View, to_stderr: bool) -> Result<()> {
+        let on_terminal = if to_stderr { std::io::stderr().is_terminal() } else { std::io::stdout().is_terminal() };
+        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        let text = match self.format {
+            Format::Text => terminal::render(view, terminal::Style { colour: on_terminal && !declined, all: self.all }),
+            Format::Json => Report::of(view).text(),
+        };
+        emit(&text, to_stderr)
+    }
+}
+
+/// A reader that has closed the pipe has all that it wants, so that is no error, and the exit code still tells the verdict.
+pub fn emit(text: &str, to_stderr: bool) -> Result<()> {
+    progress::clear();
+    let mut stream: Box<dyn Write> = if to_stderr { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::io("write", "the report".as_ref(), &cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn complain(error: &Error) {
+    progress::say(&format!("error: {}", error.message));
+    error.notes.iter().flat_map(|note| note.lines()).for_each(|line| progress::say(&format!("  {line}")));
+}

@@ -1,0 +1,217 @@
+//! `rerun`, here or on other machines.
+
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::arguments::{Gpu, Sealing};
+use super::load::{self, Trust};
+use super::measure::{announce, machine};
+use super::output::{self, Printing};
+use crate::bundle::Runnable;
+use crate::error::{Error, Exit, OrCannot, Result};
+use crate::files::{self, Destination};
+use crate::keys::Home;
+use crate::process::Sandbox;
+use crate::report::{self, Sheet, View, terminal, wrap};
+use crate::rerun::{self, via::Errand};
+
+#[derive(Args)]
+pub struct Rerun {
+    /// The bundle, or - for standard input
+    bundle: PathBuf,
+    /// Run its commands without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Build and run under bubblewrap: no network, no home folder, no keys
+    #[arg(long)]
+    sandbox: bool,
+    /// Run the bundle's own cubins; this needs only a driver
+    #[arg(long)]
+    frozen_code: bool,
+    /// Take this many runs [default: as many as the original]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    runs: Option<u16>,
+    /// Re-run on another machine through this command; repeat it for several, and -o then names a folder
+    #[arg(long, value_name = "CMD")]
+    via: Vec<String>,
+    /// How kernelseal is called on those machines
+    #[arg(long, value_name = "PATH", default_value = "kernelseal", requires = "via")]
+    remote_program: String,
+    #[command(flatten)]
+    gpu: Gpu,
+    #[command(flatten)]
+    sealing: Sealing,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+pub fn rerun(arguments: &Rerun) -> Result<Exit> {
+    // Other machines get the very bytes that were verified here.
+    let copy = (!arguments.via.is_empty()).then(|| private_copy(&arguments.bundle)).transpose()?;
+    let runnable =
+        load::bundle(copy.as_ref().map_or(&arguments.bundle, |copy| copy.path()), |stream| Runnable::open(stream))?;
+    let (bundle, trust) = (runnable.bundle(), Trust::stored());
+    let certificate = bundle.certificate();
+    let original =
+        trust.sheet(&arguments.bundle.to_string_lossy(), bundle.record().clone(), certificate, certificate.signer());
+    let stem = format!("{}-{}-rerun", certificate.name, &certificate.commit[..7]);
+    if arguments
+        .sealing
+        .output
+        .as_ref()
+        .and_then(|path| path.canonicalize().ok())
+        .is_some_and(|new| arguments.bundle.canonicalize().is_ok_and(|old| old == new))
+    {
+        return Err(Error::new("-o names the original, and that is never edited").note("choose another name"));
+    }
+    match copy {
+        Some(copy) => elsewhere(arguments, &runnable, copy.path(), original, &trust, &stem),
+        None => here(arguments, &runnable, original, trust, &stem),
+    }
+}
+
+fn private_copy(bundle: &Path) -> Result<tempfile::NamedTempFile> {
+    let mut copy = tempfile::Builder::new()
+        .prefix("kernelseal-")
+        .suffix(".kseal")
+        .tempfile()
+        .or_cannot("write in", std::env::temp_dir())?;
+    std::io::copy(&mut files::open(bundle)?, &mut copy).or_cannot("copy", bundle)?;
+    Ok(copy)
+}
+
+fn here(arguments: &Rerun, runnable: &Runnable, original: Sheet, trust: Trust, stem: &str) -> Result<Exit> {
+    let Rerun { sealing, frozen_code, .. } = arguments;
+    let (destination, home) = (sealing.destination(stem)?, Home::locate()?);
+    let machine = machine(arguments.gpu.device.as_deref())?;
+    let advice = crate::machine::advise(&machine, original.claims());
+    let advice: Vec<_> = advice.into_iter().filter(|item| !item.affects.is_empty()).collect();
+    confirm(
+        arguments,
+        runnable,
+        &original,
+        &if advice.is_empty() { String::new() } else { report::machine::advice(&advice) },
+    )?;
+
+    let signer = home.signer(sealing.sign_with.as_deref())?;
+    let sandbox =
+        arguments.sandbox.then(|| Sandbox::new(home.secret_paths(sealing.sign_with.as_deref()))).transpose()?;
+    let (runs, inputs) = (arguments.runs.map(usize::from), sealing.input.as_slice());
+    let done = rerun::rerun(
+        runnable,
+        &machine,
+        rerun::Options { signer: &signer, destination: &destination, inputs, frozen_code: *frozen_code, sandbox, runs },
+    )?;
+
+    let streamed = announce(&destination);
+    let label = destination.path.to_string_lossy().to_string();
+    let side = trust.with_own(signer.public()).sheet(&label, done.record, &done.certificate, signer.public()).side;
+    let view =
+        View { reruns: vec![report::Rerun { label, judged: Ok((side, done.comparison)) }], ..View::of(original) };
+    done.stopped.iter().for_each(output::complain);
+    if done.stopped.is_none() || arguments.printing.format != output::Format::Text || view.exit() == Exit::Broken {
+        arguments.printing.print(&view, streamed)?;
+    }
+    Ok(view.exit().worst(done.stopped.map_or(Exit::Done, |_| Exit::Failed)))
+}
+
+fn elsewhere(
+    arguments: &Rerun,
+    runnable: &Runnable,
+    file: &Path,
+    original: Sheet,
+    trust: &Trust,
+    stem: &str,
+) -> Result<Exit> {
+    let routes = arguments
+        .via
+        .iter()
+        .enumerate()
+        .map(|(at, via)| Ok((via.as_str(), destination_for(arguments, stem, at)?)))
+        .collect::<Result<Vec<_>>>()?;
+    confirm(arguments, runnable, &original, "")?;
+    let mut remote: Vec<String> =
+        [arguments.remote_program.as_str(), "rerun", "-", "--yes", "-o", "-"].map(String::from).into();
+    remote.extend(
+        [(arguments.sandbox, "--sandbox"), (arguments.frozen_code, "--frozen-code")]
+            .into_iter()
+            .filter(|(set, _)| *set)
+            .map(|(_, flag)| flag.into()),
+    );
+    remote.extend(arguments.runs.map(|runs| format!("--runs={runs}")));
+    remote.extend(arguments.gpu.device.iter().map(|device| format!("--device={device}")));
+    remote.extend(arguments.sealing.input.iter().map(|input| format!("--input={}", input.display())));
+
+    let (mut reruns, mut exit, mut streamed) = (Vec::new(), Exit::Done, false);
+    for ((via, destination), returned) in
+        routes.iter().zip(Errand { file, original: runnable, remote }.send_all(&routes))
+    {
+        streamed |= files::is_stdio(&destination.path);
+        reruns.push(match returned {
+            Ok(bundle) => {
+                announce(destination);
+                exit = exit.worst(if bundle.record().error.is_some() { Exit::Failed } else { Exit::Done });
+                // The verdict is worked out here; the other machine's is not taken on trust.
+                report::Rerun {
+                    label: via.to_string(),
+                    ..original.judge(trust.sheet_of(&destination.path.to_string_lossy(), bundle).side)
+                }
+            }
+            Err(error) => report::Rerun { label: via.to_string(), judged: Err(error) },
+        });
+    }
+    let view = View { reruns, ..View::of(original) };
+    arguments.printing.print(&view, streamed).map(|()| exit.worst(view.exit()))
+}
+
+fn destination_for(arguments: &Rerun, stem: &str, at: usize) -> Result<Destination> {
+    let numbered = format!("{stem}{}", at + 1);
+    match &arguments.sealing.output {
+        _ if arguments.via.len() == 1 => arguments.sealing.destination(stem),
+        None => Destination::unused(&numbered, "kseal"),
+        Some(folder) if files::is_stdio(folder) => {
+            Err(Error::new("several bundles cannot share standard output").note("name a folder with -o"))
+        }
+        Some(folder) => {
+            std::fs::create_dir_all(folder).or_cannot("create", folder)?;
+            Destination::new(&folder.join(format!("{}.kseal", files::safe_name(&numbered))), arguments.sealing.force)
+        }
+    }
+}
+
+/// Shows who signed the bundle and what it will run, and asks.
+fn confirm(arguments: &Rerun, runnable: &Runnable, original: &Sheet, advice: &str) -> Result<()> {
+    let mut text = terminal::verified(&original.side) + "It will:\n";
+    text.extend(rerun::commands(runnable, arguments.frozen_code).iter().map(|line| wrap("  ", line)));
+    text += &wrap(
+        "",
+        match arguments.sandbox {
+            true => "Its code runs in a sandbox: no network, no home folder, a read-only system.",
+            false => "Its code runs with your rights, and can read and change all that you can. --sandbox confines it.",
+        },
+    );
+    output::emit(&(text + advice), true)?;
+    if arguments.yes {
+        return Ok(());
+    }
+    let can_ask =
+        std::io::stdin().is_terminal() || (files::is_stdio(&arguments.bundle) && std::io::stderr().is_terminal());
+    let answers: Box<dyn std::io::Read> = match std::fs::File::open("/dev/tty") {
+        _ if std::io::stdin().is_terminal() => Box::new(std::io::stdin()),
+        Ok(terminal) if can_ask => Box::new(terminal),
+        _ => {
+            return Err(Error::new("rerun executes the bundle's code, and there is no terminal to ask on")
+                .note("read what it will do, above, and pass --yes"));
+        }
+    };
+    output::emit("Run it? [y/N] ", true)?;
+    let mut answer = String::new();
+    BufReader::new(answers).read_line(&mut answer).ok();
+    if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        Ok(())
+    } else {
+        Err(Error::new("declined; nothing was run"))
+    }
+}

@@ -1,0 +1,96 @@
+//! What editors, shells and packagers ask for, and the digests of generated inputs.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory, ValueEnum};
+use schemars::generate::SchemaSettings;
+
+use super::arguments::Cli;
+use super::output::emit;
+use crate::error::{Exit, OrCannot, Result};
+use crate::freeze::Request;
+use crate::gpu::BufferSpec;
+use crate::{certificate, files, manifest, progress, readers, record, report};
+
+#[derive(Args)]
+pub struct Inputs {
+    /// The artifact's folder
+    dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Document {
+    Manifest,
+    Results,
+    Report,
+    Certificate,
+    Record,
+    Samples,
+    Plan,
+}
+
+#[derive(Args)]
+pub struct Schema {
+    /// The format
+    name: Document,
+}
+
+#[derive(Args)]
+pub struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+#[derive(Args)]
+pub struct Man {
+    /// Write a page for each command into this folder
+    dir: Option<PathBuf>,
+}
+
+pub fn inputs(arguments: &Inputs) -> Result<Exit> {
+    let artifact =
+        Request { path: arguments.dir.clone().unwrap_or(".".into()), ..Request::default() }.working_tree()?;
+    for row in artifact.plan.manifest.rows() {
+        for (name, buffer) in &row.bench.buffers {
+            if let Some(bytes) = BufferSpec::new(name, buffer, &row.params, &artifact.folder())?.content(&row.params)? {
+                emit(&format!("{}  {}\n", files::sha256(&bytes), progress::inert(&row.number(name))), false)?;
+            }
+        }
+    }
+    Ok(Exit::Done)
+}
+
+pub fn schema(arguments: &Schema) -> Result<Exit> {
+    let (read, written) =
+        (SchemaSettings::draft07().into_generator(), SchemaSettings::draft07().for_serialize().into_generator());
+    let schema = match arguments.name {
+        Document::Manifest => read.into_root_schema_for::<manifest::Manifest>(),
+        Document::Results => read.into_root_schema_for::<readers::results::Results>(),
+        Document::Report => written.into_root_schema_for::<report::json::Report<'_>>(),
+        Document::Certificate => read.into_root_schema_for::<certificate::Certificate>(),
+        Document::Record => read.into_root_schema_for::<record::Record>(),
+        Document::Samples => read.into_root_schema_for::<record::Samples>(),
+        Document::Plan => read.into_root_schema_for::<manifest::Plan>(),
+    };
+    emit(&format!("{:#}\n", schema.as_value()), false).map(|()| Exit::Done)
+}
+
+pub fn completions(arguments: &Completions) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut Cli::command(), "kernelseal", &mut script);
+    emit(&String::from_utf8_lossy(&script), false).map(|()| Exit::Done)
+}
+
+pub fn man(arguments: &Man) -> Result<Exit> {
+    match &arguments.dir {
+        Some(folder) => std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+            .or_cannot("write in", folder)?,
+        None => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page).or_cannot("write", "the man page")?;
+            emit(&String::from_utf8_lossy(&page), false)?;
+        }
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,100 @@
+//! A/B arms: each must report its tactic and pass its own check, and then their speedup is taken run by run.
+
+use super::derive;
+use crate::error::{Error, Result};
+use crate::formula::Formula;
+use crate::manifest::{Ab, Arm, Row, joined, matches};
+use crate::record::{Failure, FailureKind, Kind, Number, Record, Speedup};
+
+/// A row's numbers, each with its name inside the row.
+fn numbers_of<'r>(record: &'r Record, row: &Row<'_>) -> Vec<(&'r str, &'r Number)> {
+    let prefix = row.number("");
+    record.numbers.iter().filter_map(|number| Some((number.name.strip_prefix(&prefix)?, number))).collect()
+}
+
+pub fn compare(rows: &[Row<'_>], strict: bool, record: &mut Record) -> Result<()> {
+    for pair in rows.windows(2).filter(|pair| pair[1].is_candidate()) {
+        let Some(ab) = &pair[0].bench.ab else { continue };
+        // In a re-run the tactics are exact numbers, which the verdict judges with the chip in mind.
+        if strict && !pair[0].bench.is_kernel() {
+            for (row, arm) in pair.iter().zip(ab.arms()) {
+                let failure = check_arm(&numbers_of(record, row), row, arm, ab)?;
+                record.failures.extend(failure);
+            }
+        }
+        let speedups = speedups(record, pair, ab)?;
+        if speedups.is_empty() && strict {
+            return Err(Error::new(format!("the arms of {} share no time or rate to compare", pair[0].stem()))
+                .note("check `ab.compare`"));
+        }
+        for (number, speedup) in speedups {
+            record.numbers.push(number);
+            record.speedups.push(speedup);
+        }
+    }
+    Ok(())
+}
+
+fn check_arm(numbers: &[(&str, &Number)], row: &Row<'_>, arm: &Arm, ab: &Ab) -> Result<Option<Failure>> {
+    if !numbers.iter().any(|(_, number)| number.kind == Kind::Check) {
+        return Err(Error::new(format!(
+            "{} reports no correctness check, so a fast wrong answer would go unseen",
+            row.name
+        ))
+        .note("have the program print `VERIFY: PASS` or `VERIFY: FAIL`"));
+    }
+    let says = |number: &Number, arm: &Arm| {
+        number
+            .values
+            .iter()
+            .map(|value| matches(arm.tactic.as_deref().unwrap_or("*"), &value.to_string()))
+            .collect::<Vec<_>>()
+    };
+    // A program may name other choices too; those that name neither arm's tactic are not this one.
+    let is_the_tactic = |(name, number): &&(&str, &Number)| {
+        number.kind == Kind::Tactic
+            && (name.to_lowercase().contains("tactic") || ab.arms().iter().any(|arm| says(number, arm).contains(&true)))
+    };
+    let reported: Vec<&Number> = numbers.iter().filter(is_the_tactic).map(|(_, number)| *number).collect();
+    let wanted = arm.tactic.as_deref().unwrap_or_default();
+    let wrong = reported
+        .iter()
+        .find_map(|number| Some((*number, &number.values[says(number, arm).iter().position(|right| !right)?])));
+    let (name, detail) = match wrong {
+        Some((number, value)) => (&number.name, format!("it ran {value}, and this arm must run {wanted}")),
+        None if reported.is_empty() => {
+            (&row.name, format!("it never reported one; this arm must print `tactic: {wanted}`"))
+        }
+        None => return Ok(None),
+    };
+    Ok(Some(Failure { name: name.clone(), kind: FailureKind::Tactic, detail }))
+}
+
+fn speedups(record: &Record, pair: &[Row<'_>], ab: &Ab) -> Result<Vec<(Number, Speedup)>> {
+    let candidate = numbers_of(record, &pair[1]);
+    let mut shared: Vec<(&str, &Number, &Number)> = (numbers_of(record, &pair[0]).into_iter())
+        .filter(|(name, number)| ab.compare.as_ref().map_or(number.why.is_none(), |glob| matches(glob, name)))
+        .filter(|(_, number)| matches!(number.kind, Kind::Time | Kind::Rate) && number.formula.is_none())
+        .filter_map(|(name, before)| Some((name, before, candidate.iter().find(|(other, _)| *other == name)?.1)))
+        .collect();
+    if ab.compare.is_none() && shared.iter().any(|(_, number, _)| number.kind == Kind::Time) {
+        shared.retain(|(_, number, _)| number.kind == Kind::Time);
+    }
+    let label = |arm: &Arm| arm.label.clone().unwrap_or(arm.name.clone());
+    let speedup = |(local, before, after): &(&str, &Number, &Number)| {
+        let name =
+            joined(&pair[0].stem(), &if shared.len() == 1 { "speedup".into() } else { format!("speedup.{local}") });
+        let (above, below) = if before.kind == Kind::Time { (before, after) } else { (after, before) };
+        let formula = Formula::parse(&format!("{} / {}", Formula::quote(&above.name), Formula::quote(&below.name)))?;
+        let (before_label, after_label) = (label(&ab.baseline), label(&ab.candidate));
+        let described = Speedup {
+            name: name.clone(),
+            before: before.name.clone(),
+            after: after.name.clone(),
+            before_label,
+            after_label,
+        };
+        Ok((derive(name, &formula, None, &[above, below])?, described))
+    };
+    shared.iter().map(speedup).collect()
+}

@@ -1,0 +1,297 @@
+//! The command benches of a plan: built once, run once a run, and read for their numbers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::programs::{self, Binaries, Readout};
+use super::{Purpose, Workspace};
+use crate::command::{self, Leftovers, Observed, Snapshot};
+use crate::error::{Error, OrCannot, Result, some_of};
+use crate::machine::{self, Monitor};
+use crate::manifest::probe::Probe;
+use crate::manifest::{Row, matches};
+use crate::process::{Ending, Finished, Runner};
+use crate::readers::{self, Output};
+use crate::record::{Conditions, Failure, FailureKind, Kind, Record, Uses};
+use crate::{gpu, progress, stats};
+
+/// A program that computes for this long is at the mercy of the CPU's speed, so that is measured beside it.
+const CPU_BOUND: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct Runs {
+    outputs: Vec<Vec<Output>>,
+    observed: Observed,
+    /// For an arm: a digest of the binaries, after each run.
+    binaries: Vec<String>,
+    readout: Option<Readout>,
+}
+
+#[derive(Default)]
+pub struct Commands {
+    /// By row.
+    runs: HashMap<String, Runs>,
+    pub probes: BTreeMap<String, Vec<Probe>>,
+    /// Committed programs that were taken out of the export.
+    removed: Vec<String>,
+    binaries: Binaries,
+    cpu_probes: Vec<f64>,
+    failed: bool,
+    notes: Vec<String>,
+}
+
+fn runner_for(workspace: &Workspace<'_>, env: &BTreeMap<String, String>) -> Runner {
+    let mut runner = workspace.runner.clone();
+    runner.environment.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
+    runner
+}
+
+fn explained(finished: &Finished, what: &str) -> Error {
+    gpu::advise(&finished.text()).into_iter().fold(finished.failure(what), Error::note)
+}
+
+impl Commands {
+    pub fn build(&mut self, workspace: &Workspace<'_>, rows: &[Row<'_>]) -> Result<()> {
+        let rows: Vec<&Row<'_>> = rows.iter().filter(|row| !row.bench.is_kernel()).collect();
+        let leftovers =
+            (workspace.is_export() && !rows.is_empty()).then(|| Leftovers::backdate(&workspace.root)).transpose()?;
+        let manifest = &workspace.plan.manifest;
+        for (bench, build) in manifest.bench.iter().filter_map(|bench| Some((bench, bench.build.as_ref()?))) {
+            let row = manifest.build_row(bench);
+            let line = row.fill_in(build);
+            progress::step(&format!("Building: {line}"));
+            let finished = runner_for(workspace, &row.env).run(&Runner::shell(&line), bench.time_limit())?;
+            workspace.log("build", &format!("$ {line}"), finished.text().as_bytes())?;
+            if !finished.succeeded() {
+                return Err(explained(&finished, &format!("the build `{line}`")));
+            }
+        }
+        for path in leftovers.map(Leftovers::stale).unwrap_or_default() {
+            let name = path.strip_prefix(&workspace.root).unwrap_or(&path).to_string_lossy().to_string();
+            let kept =
+                manifest.keep.iter().any(|glob| workspace.plan.path(glob).is_ok_and(|glob| matches(&glob, &name)));
+            // With no build, a command that names a committed program plainly means that program.
+            let meant = rows
+                .iter()
+                .any(|row| row.bench.build.is_none() && programs::named_by(workspace, row).first() == Some(&path));
+            if meant {
+                self.notes
+                    .push(format!("{name} was committed already built; nothing shows that it came from this source"));
+            } else if !kept {
+                std::fs::remove_file(&path).or_cannot("remove", &path)?;
+                self.removed.push(name);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed
+    }
+
+    pub fn run(
+        &mut self,
+        workspace: &Workspace<'_>,
+        order: &[&Row<'_>],
+        run: usize,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<()> {
+        for (row, template) in order.iter().filter_map(|row| Some((row, row.bench.run.as_ref()?))) {
+            let line = row.fill_in(template);
+            let mut runner = runner_for(workspace, &row.env);
+            runner.environment.insert("KERNELSEAL_RUN".into(), (run + 1).to_string().into());
+            let runs = self.runs.entry(row.name.clone()).or_default();
+            let (snapshot, cpu_before) = (Snapshot::take(&workspace.root), command::children_cpu_time());
+            runs.observed.restart();
+            let finished = runner.watch(&Runner::shell(&line), row.bench.time_limit(), &mut |root| {
+                runs.observed.look(root);
+                monitor.tick(None);
+            })?;
+            if command::children_cpu_time() - cpu_before >= CPU_BOUND && !runs.observed.loaded_the_driver() {
+                self.cpu_probes.extend([(); 3].map(|()| machine::cpu_probe_us()));
+            }
+
+            let stream = |file: Option<&str>, bytes: &[u8]| Output {
+                file: file.map(str::to_string),
+                path: None,
+                bytes: bytes.into(),
+            };
+            let mut outputs = vec![stream(None, &finished.stdout), stream(Some(readers::STDERR), &finished.stderr)];
+            outputs.extend(snapshot.fresh(
+                &runner.folder,
+                &workspace.scratch.path().join(format!("{}-{run}", crate::files::sha256(row.name.as_bytes()))),
+            ));
+            for output in outputs.iter().filter(|output| output.file.is_none() || !output.bytes.is_empty()) {
+                workspace.log(
+                    row.label(),
+                    &format!("run {}: {}", run + 1, output.file.clone().unwrap_or(format!("$ {line}"))),
+                    &output.bytes,
+                )?;
+            }
+            if !matches!(finished.ending, Ending::Exited(_)) {
+                return Err(finished.failure(&format!("`{line}`")));
+            }
+            for output in &mut outputs {
+                output.bytes = workspace.privacy.without_paths(&output.bytes);
+            }
+            let outputs = [outputs];
+            let failures = readers::extract(&[], &outputs).failures;
+            let (wrong, faulted) =
+                (!failures.is_empty(), failures.iter().any(|failure| failure.kind == FailureKind::Fault));
+            self.failed |= wrong;
+            runs.outputs.extend(outputs);
+            if row.arm.is_some() {
+                runs.binaries.push(self.binaries.digest(workspace, row)?);
+            }
+            // A program may exit with an error to say that its answer was wrong. Any other ending says nothing of the answer.
+            let says_wrong = wrong && matches!(finished.ending, Ending::Exited(1..=125));
+            if !finished.succeeded() && !says_wrong && !faulted {
+                return Err(self.with_removed(explained(&finished, &format!("`{line}`"))));
+            }
+        }
+        Ok(())
+    }
+
+    fn with_removed(&self, error: Error) -> Error {
+        if self.removed.is_empty() {
+            return error;
+        }
+        error
+            .note(format!(
+                "no build made these committed programs afresh, so they were taken out as stale: {}",
+                some_of(&self.removed)
+            ))
+            .note("build them with --build, or name those that are tools with --keep (`keep` in a manifest)")
+    }
+
+    fn discover(
+        &self,
+        workspace: &Workspace<'_>,
+        row: &Row<'_>,
+        outputs: &[Vec<Output>],
+        strict: bool,
+    ) -> Result<Vec<Probe>> {
+        let bench = row.bench;
+        let mut probes = readers::discover(outputs, &bench.patterns).map_err(|error| error.about(row.label()))?;
+        probes.retain(|probe| !workspace.privacy.reveals(&serde_json::to_string(probe).unwrap_or_default()));
+        let names: Vec<String> = probes.iter().map(|probe| probe.name.clone()).collect();
+        let fits = |glob: &String, name: &str| matches(glob, name) || matches(glob, &row.number(name));
+        if let Some(idle) =
+            bench.select.iter().find(|glob| strict && !names.is_empty() && !names.iter().any(|name| fits(glob, name)))
+        {
+            return Err(Error::new(format!("`select` has {idle}, which matches no number"))
+                .note(format!("there are {}", some_of(&names))));
+        }
+        probes.retain(|probe| {
+            let selected = bench.select.is_empty() || bench.select.iter().any(|glob| fits(glob, &probe.name));
+            let needed = probe.kind == Kind::Check
+                || (probe.kind == Kind::Tactic && row.arm.is_some())
+                || bench.patterns.contains_key(&probe.name);
+            (selected || needed) && !bench.ignore.iter().any(|glob| fits(glob, &probe.name))
+        });
+        if probes.is_empty() && strict {
+            let error = Error::new(format!(
+                "no numbers were found in what `{}` printed or wrote",
+                bench.run.clone().unwrap_or_default()
+            ));
+            return Err(
+                self.with_removed(error.note("print lines such as `time: 5.02 ms`, or give `patterns` in a manifest"))
+            );
+        }
+        Ok(probes)
+    }
+
+    pub fn report(
+        &mut self,
+        workspace: &Workspace<'_>,
+        rows: &[Row<'_>],
+        purpose: Purpose<'_>,
+        record: &mut Record,
+    ) -> Result<()> {
+        let strict = matches!(purpose, Purpose::Author) && !self.failed && record.failures.is_empty();
+        for row in rows {
+            let Some(runs) = self.runs.get(&row.name) else { continue };
+            let probes = match &workspace.plan.probes {
+                Some(planned) => planned.get(&row.name).cloned().unwrap_or_default(),
+                None => self.discover(workspace, row, &runs.outputs, strict)?,
+            };
+            let reading = readers::extract(&probes, &runs.outputs);
+            self.probes.insert(row.name.clone(), probes);
+            // On a machine with no GPU to be seen, a program that names its chip has reached one by its own means.
+            let on_gpu = runs.observed.loaded_the_driver() && workspace.machine.gpu.is_ok();
+            let uses = if row.bench.gpu.unwrap_or(on_gpu || reading.conditions.chip.is_some()) {
+                Uses::Gpu
+            } else {
+                Uses::Cpu
+            };
+            for mut number in reading.numbers {
+                (number.name, number.uses, number.benches) = (row.number(&number.name), uses, vec![row.label().into()]);
+                record.numbers.push(number);
+            }
+            let private = |text: &str| workspace.privacy.scrub_text(text);
+            let failures = reading.failures.into_iter();
+            record.failures.extend(failures.map(|failure| Failure {
+                name: row.number(&failure.name),
+                detail: private(&failure.detail),
+                ..failure
+            }));
+            record.notes.extend(reading.notes.iter().map(|note| private(note)));
+            record.conditions.libraries.extend(runs.observed.libraries());
+            adopt(&mut record.conditions, reading.conditions);
+        }
+        self.report_programs(workspace, rows, purpose, record)?;
+        record.notes.extend(self.notes.clone());
+        if !self.cpu_probes.is_empty() {
+            record.conditions.cpu_probe_us = Some([0.25, 0.75].map(|q| stats::quantile(&self.cpu_probes, q).round()));
+        }
+        Ok(())
+    }
+
+    /// What the programs themselves show: their kernels' costs, and whether two arms were one binary.
+    fn report_programs(
+        &mut self,
+        workspace: &Workspace<'_>,
+        rows: &[Row<'_>],
+        purpose: Purpose<'_>,
+        record: &mut Record,
+    ) -> Result<()> {
+        let own_code = |runs: &Runs| -> Vec<PathBuf> {
+            runs.observed.code.iter().filter(|path| path.starts_with(&workspace.root)).cloned().collect()
+        };
+        for row in rows {
+            let Some(runs) = self.runs.get_mut(&row.name) else { continue };
+            if runs.readout.is_none() {
+                runs.readout = Some(Readout::of(workspace, row, &own_code(runs))?);
+            }
+            runs.readout.iter().for_each(|readout| readout.report(row, purpose, record));
+        }
+        for pair in rows.windows(2).filter(|pair| pair[1].is_candidate()) {
+            if let Some((a, b)) = self.runs.get(&pair[0].name).zip(self.runs.get(&pair[1].name)) {
+                programs::report_same_binary(
+                    &pair[0].stem(),
+                    [(&a.binaries, own_code(a)), (&b.binaries, own_code(b))],
+                    record,
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes what a program says of its conditions, wherever kernelseal could not see for itself.
+fn adopt(ours: &mut Conditions, theirs: Conditions) {
+    // Its other keys may name the host, and its id for the board is not salted.
+    let theirs = Conditions { other: BTreeMap::new(), board_id: None, ..theirs };
+    let (serde_json::Value::Object(mut merged), serde_json::Value::Object(seen)) =
+        (serde_json::json!(theirs), serde_json::json!(ours))
+    else {
+        return;
+    };
+    merged.extend(seen);
+    let taken: Vec<String> = merged.keys().cloned().collect();
+    if let Ok(conditions) = serde_json::from_value(merged.into()) {
+        *ours = conditions;
+        ours.unavailable.retain(|key, _| !taken.contains(key));
+    }
+}

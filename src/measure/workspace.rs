@@ -1,0 +1,143 @@
+//! Where a plan is built and run: a clean export of a commit, or the working tree.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::logs::Logs;
+use crate::error::{Error, OrCannot, Result};
+use crate::machine::{Machine, Privacy};
+use crate::manifest::Plan;
+use crate::process::{self, Runner, Sandbox};
+use crate::source::{self, Packed, Pinned};
+use crate::{files, progress};
+
+pub struct Workspace<'a> {
+    pub plan: &'a Plan,
+    pub machine: &'a Machine,
+    /// The top of the tree.
+    pub root: PathBuf,
+    /// Runs programs in the artifact's folder.
+    pub runner: Runner,
+    pub privacy: Privacy,
+    pub logs: Logs,
+    /// Holds compiled kernels. A sandbox can read it and cannot write it.
+    pub scratch: TempDir,
+    /// Set for an export, which is removed with it.
+    export: Option<TempDir>,
+}
+
+fn temporary(prefix: &str) -> Result<TempDir> {
+    let parent = std::env::temp_dir();
+    parent
+        .canonicalize()
+        .and_then(|parent| tempfile::Builder::new().prefix(prefix).tempdir_in(parent))
+        .or_cannot("write in", &parent)
+}
+
+impl<'a> Workspace<'a> {
+    pub fn in_place(plan: &'a Plan, machine: &'a Machine, root: &Path) -> Result<Workspace<'a>> {
+        Workspace::new(plan, machine, root.into(), None, None)
+    }
+
+    pub fn export(
+        plan: &'a Plan,
+        machine: &'a Machine,
+        source: &Packed,
+        pinned: &[Pinned],
+        mut sandbox: Option<Sandbox>,
+    ) -> Result<Workspace<'a>> {
+        progress::step("Exporting the commit");
+        let export = temporary("kernelseal-")?;
+        // A level down, so that `../` in a script finds nothing of this machine's.
+        let root = export.path().join("source");
+        std::fs::create_dir(&root).or_cannot("create", &root)?;
+        source.export(&root)?;
+        source::link_pinned(pinned, &root)?;
+        let folder = root.join(&plan.folder);
+        if !folder.canonicalize().is_ok_and(|real| real.starts_with(&root) && real.is_dir()) {
+            return Err(Error::new(format!("the commit has no folder {}", plan.folder)).note("commit its files first"));
+        }
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.readable.extend(pinned.iter().map(|input| input.file.clone()));
+            sandbox.writable.push(root.clone());
+        }
+        Workspace::new(plan, machine, root, Some(export), sandbox)
+    }
+
+    fn new(
+        plan: &'a Plan,
+        machine: &'a Machine,
+        root: PathBuf,
+        export: Option<TempDir>,
+        mut sandbox: Option<Sandbox>,
+    ) -> Result<Workspace<'a>> {
+        let folder: PathBuf = root.join(&plan.folder).components().collect();
+        let scratch = temporary("kernelseal-")?;
+        let mut environment = process::base_environment();
+        let declared = plan.manifest.pass_env.iter().filter(|_| sandbox.is_none());
+        environment.extend(declared.filter_map(|name| Some((name.clone(), std::env::var_os(name)?))));
+        environment.insert("KERNELSEAL".into(), process::own_program()?.into());
+        environment.extend(machine.visible.clone().map(|list| ("CUDA_VISIBLE_DEVICES".into(), list)));
+        if let Some(arch) = machine.arch() {
+            environment.insert("CUDAARCHS".into(), arch["sm_".len()..].into());
+            environment.insert("KERNELSEAL_ARCH".into(), arch.into());
+        }
+        if let Ok(toolkit) = &machine.toolkit {
+            // A build must find the nvcc whose version is recorded.
+            let listed =
+                environment.get("PATH").map(|path| std::env::split_paths(path).collect::<Vec<_>>()).unwrap_or_default();
+            let own = [toolkit.bin().to_path_buf()];
+            let folders = match process::which("nvcc") {
+                Some(found) if files::parent(&found) != toolkit.bin() => [&own[..], &listed].concat(),
+                _ => [&listed, &own[..]].concat(),
+            };
+            environment.extend(std::env::join_paths(folders).ok().map(|path| ("PATH".into(), path)));
+        }
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.readable.push(scratch.path().into());
+            machine.toolkit.iter().for_each(|toolkit| sandbox.show_tools(files::parent(toolkit.bin())));
+        }
+        let privacy = Privacy::new(&[&root, scratch.path()]);
+        Ok(Workspace {
+            plan,
+            machine,
+            runner: Runner { folder, environment, sandbox },
+            privacy,
+            logs: Logs::new(temporary("kernelseal-logs-")?),
+            root,
+            scratch,
+            export,
+        })
+    }
+
+    pub fn is_export(&self) -> bool {
+        self.export.is_some()
+    }
+
+    /// A source file, named from the artifact's folder. It must really lie inside the tree.
+    pub fn read(&self, name: &str) -> Result<String> {
+        let path = self.runner.folder.join(name).canonicalize().or_cannot("read", name)?;
+        if self.is_export() && !path.starts_with(&self.root) {
+            return Err(Error::new(format!("{name} leads out of the repository")));
+        }
+        Ok(String::from_utf8_lossy(&files::read_regular(&path, 64 << 20)?).into())
+    }
+
+    /// Adds a section to a log, without this machine's names.
+    pub fn log(&self, name: &str, heading: &str, bytes: &[u8]) -> Result<()> {
+        self.logs.append(name, &self.privacy.scrub(heading.as_bytes()), bytes, &|bytes| self.privacy.scrub(bytes))
+    }
+
+    /// Keeps the logs past the end of the work, and says where they are.
+    pub fn keep_logs(&self, mut error: Error) -> Error {
+        let tidy = |text: &str| text.replace(&format!("{}/", self.root.display()), "");
+        if self.is_export() {
+            (error.message, error.notes) = (tidy(&error.message), error.notes.iter().map(|note| tidy(note)).collect());
+        }
+        match self.logs.keep() {
+            Some(folder) => error.note(format!("the logs are kept in {}", folder.display())),
+            None => error,
+        }
+    }
+}

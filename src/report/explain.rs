@@ -1,0 +1,104 @@
+//! `--explain`: the working behind one number's outcome.
+
+use super::View;
+use super::text::wrap;
+use super::words::{self, Scale};
+use crate::error::{Error, Result, nearest, some_of};
+use crate::record::{Promise, Scalar};
+use crate::stats;
+use crate::verdict::{Comparison, Row, Working, percent};
+
+pub fn render(view: &View, name: &str) -> Result<String> {
+    let mut sections = Vec::new();
+    for (side, comparison) in view.reruns.iter().filter_map(|rerun| rerun.judged.as_ref().ok()) {
+        let names = || comparison.rows.iter().map(|row| row.name.as_str());
+        let row = comparison.rows.iter().find(|row| row.name == name).ok_or_else(|| {
+            let hint = nearest(name, names())
+                .map_or(format!("there are {}", some_of(&names().collect::<Vec<_>>())), |near| {
+                    format!("did you mean {near}?")
+                });
+            Error::new(format!("there is no number {name}")).note(hint)
+        })?;
+        let mut out: String =
+            words::warnings(&view.original.side, side, comparison).iter().map(|warning| wrap("", warning)).collect();
+        out.extend((view.reruns.len() > 1).then(|| wrap("", &side.label)));
+        out += &wrap("", &format!("{name} is {}: {}", row.outcome.label().replace('-', " "), row.reason));
+        out.extend(words::setting(&view.original.side, side, comparison).map(|sentence| wrap("", &sentence)));
+        let promise = view.original.promises.iter().find(|promise| promise.name == name);
+        out.extend(promise.and_then(|promise| promise.formula.as_ref()).map(|formula| wrap("Formula: ", formula)));
+        out += &match promise.zip(row.working.as_ref()) {
+            Some((promise, found)) => working(promise, row, found, comparison),
+            None => {
+                let whole = |value: &Option<Scalar>| {
+                    value.as_ref().map_or("none".into(), |value| format!("{value} {}", row.unit))
+                };
+                format!(
+                    "\n{}{}",
+                    wrap("  original  ", whole(&row.original).trim_end()),
+                    wrap("  re-run    ", whole(&row.rerun).trim_end())
+                )
+            }
+        };
+        sections.push(out);
+    }
+    Ok(sections.join("\n"))
+}
+
+fn working(promise: &Promise, row: &Row, working: &Working, comparison: &Comparison) -> String {
+    let scale = Scale::of(row.kind, &row.unit, row.original.as_ref());
+    let value = row.original.as_ref().and_then(Scalar::as_f64).unwrap_or_default();
+    let amount = |size: f64| {
+        format!(
+            "{}{}",
+            scale.figure(size),
+            if value == 0.0 { String::new() } else { format!(" ({})", percent(size / value)) }
+        )
+    };
+    let (bands, band) = (&working.original, working.band);
+    let mut out = format!("\n  {:<32}{:>22}{:>22}\n", "", "original", "re-run");
+    let spread =
+        |medians: &[f64]| if medians.len() > 1 { amount(stats::deviation(medians)) } else { "not measured".into() };
+    let floor = |error: f64| if error > 0.0 { amount(error) } else { "none to go by".into() };
+    for (label, first, second) in [
+        ("median of the runs' medians", scale.value(row.original.as_ref()), scale.value(row.rerun.as_ref())),
+        ("runs", bands.run_medians.len().to_string(), working.rerun_run_medians.len().to_string()),
+        (
+            "standard error, from samples",
+            floor(bands.sample_standard_error),
+            floor(working.rerun_sample_standard_error),
+        ),
+        ("spread between runs", spread(&bands.run_medians), spread(&working.rerun_run_medians)),
+        ("standard error of the median", amount(bands.standard_error), amount(working.rerun_standard_error)),
+    ] {
+        out += &format!("  {label:<32}{:>22}{:>22}\n", super::text::clip(&first, 21), super::text::clip(&second, 21));
+    }
+
+    let timer =
+        promise.timer.map_or("last digits".into(), |timer| format!("drift of the {timer:?} timer").to_lowercase());
+    let noise = ((band.width - band.allowance).powi(2) - band.board.powi(2)).max(0.0).sqrt();
+    let (assumed, digit) =
+        (bands.assumed.unwrap_or(0.0), bands.resolution.filter(|_| row.kind.is_timing()).unwrap_or(0.0));
+    let mut parts: Vec<(String, f64)> = vec![
+        (format!("allowance: {timer}"), band.allowance - band.timer_path - digit - assumed),
+        ("allowance: timer ticks and launch path".into(), band.timer_path),
+        ("allowance: one printed digit".into(), digit),
+        ("allowance: spread between runs, assumed".into(), assumed),
+        ("board to board".into(), band.board),
+        ("noise: t × √2 × standard error".into(), noise),
+    ];
+    let place = if comparison.same_board { "the same board" } else { "another board" };
+    out += &format!(
+        "\n  The band for {place}{}:\n",
+        if bands.set_by_author { ", as its author set it" } else { " is the allowances + √(board² + noise²)" }
+    );
+    parts.retain(|(_, size)| *size > 1e-6 * band.width && !bands.set_by_author);
+    parts.extend([("band".into(), band.width), ("the re-run's distance".into(), working.distance.abs())]);
+    parts.push((format!("broken beyond (t = {:.2}, at 99%)", working.t), working.breaks_beyond));
+    out.extend(
+        parts.iter().map(|(label, size)| format!("  {label:<54}{:>22}\n", super::text::clip(&amount(*size), 22))),
+    );
+    out.extend(working.rank_test_p.map(|p| {
+        format!("  {:<54}{:>22}\n", "rank test on the runs' medians (needs under 0.05)", format!("p = {p:.3}"))
+    }));
+    out
+}

@@ -1,0 +1,206 @@
+//! `--format json`: one object, whose keys scripts rely on.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Rerun, Seal, Sheet, Side, View, words};
+use crate::error::Error;
+use crate::machine::Advice;
+use crate::record::{Conditions, Correctness, Failure, KernelFacts, Promise, Speedup};
+use crate::verdict::{self, Difference, Row, Verdict};
+
+const SCHEMA: &str = "kernelseal.report/1";
+
+/// A key is present only where it applies.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Report<'a> {
+    schema: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<&'a str>,
+    /// The file that was written or read, or the route of a remote re-run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_commit: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// In a comparison, this and `trusted` and `signer` are the original's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intact: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<&'a Seal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_signer: Option<&'a Seal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_source: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_board: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_conditions: Option<&'a Conditions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<&'a Conditions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differences: Option<&'a [Difference]>,
+    /// From `doctor BUNDLE`: each difference, with what would mend it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<&'a [Advice]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub numbers: Option<Vec<Entry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speedups: Option<&'a [Speedup]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<&'a [KernelFacts]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correctness: Option<&'a [Correctness]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<&'a [Failure]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveats: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<Vec<String>>,
+    /// From `check`: what in the certificate no run can confirm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<&'a [String]>,
+    /// One for each of several re-runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparisons: Option<Vec<Report<'a>>>,
+    /// With `comparisons`: how far each number ranged over the comparable boards, as a share of the original.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<std::collections::BTreeMap<&'a str, f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Entry<'a> {
+    Promised {
+        #[serde(flatten)]
+        promise: &'a Promise,
+        /// Why it is not promised.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
+        /// The 95% confidence interval of the value.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        interval: Option<(f64, f64)>,
+    },
+    Judged(&'a Row),
+}
+
+fn present<T>(items: &[T]) -> Option<&[T]> {
+    (!items.is_empty()).then_some(items)
+}
+
+impl<'a> Report<'a> {
+    pub fn new() -> Report<'a> {
+        Report { schema: SCHEMA, ..Report::default() }
+    }
+
+    pub fn failure(error: &Error) -> Report<'a> {
+        Report { error: Some(error.to_string()), ..Report::new() }
+    }
+
+    /// What a side is and who signed it, with none of its numbers.
+    pub fn identity(side: &'a Side) -> Report<'a> {
+        let (record, seal) = (&side.record, side.seal.as_ref());
+        Report {
+            name: Some(record.name.as_str()).filter(|name| !name.is_empty()),
+            file: Some(side.label.as_str()).filter(|label| !label.is_empty()),
+            commit: record.commit.as_deref(),
+            date: Some(record.date.as_str()).filter(|date| !date.is_empty()),
+            intact: seal.map(|_| true),
+            trusted: seal.map(|seal| seal.trusted),
+            signer: seal,
+            conditions: Some(&record.conditions),
+            failures: present(&record.failures),
+            caveats: present(&record.caveats),
+            ..Report::new()
+        }
+    }
+
+    pub fn of(view: &'a View) -> Report<'a> {
+        let report = match view.reruns.as_slice() {
+            [] => Report::sheet(&view.original),
+            [only] => Report::comparison(&view.original, only),
+            several => {
+                let comparisons: Vec<_> =
+                    several.iter().map(|rerun| Report::comparison(&view.original, rerun)).collect();
+                let any = |verdict: Option<Verdict>| comparisons.iter().any(|report| report.verdict == verdict);
+                let verdict = match (any(Some(Verdict::Broken)), any(Some(Verdict::Undecided)) || any(None)) {
+                    (true, _) => Verdict::Broken,
+                    (_, true) => Verdict::Undecided,
+                    _ => Verdict::Reproduced,
+                };
+                let whole = Report::identity(&view.original.side);
+                Report {
+                    verdict: Some(verdict),
+                    comparisons: Some(comparisons),
+                    spread: Some(words::spreads(view)),
+                    original_conditions: whole.conditions,
+                    conditions: None,
+                    ..whole
+                }
+            }
+        };
+        Report { unchecked: view.unchecked.as_deref(), ..report }
+    }
+
+    fn sheet(sheet: &'a Sheet) -> Report<'a> {
+        let record = &sheet.side.record;
+        let entry = |promise: &'a Promise| Entry::Promised {
+            promise,
+            reason: promise.why.as_deref(),
+            interval: verdict::interval(promise),
+        };
+        Report {
+            numbers: Some(sheet.promises.iter().map(entry).collect()),
+            speedups: present(&record.speedups),
+            kernels: present(&record.kernels),
+            correctness: present(&record.correctness),
+            notes: present(&record.notes).map(<[String]>::to_vec),
+            error: record.error.clone(),
+            ..Report::identity(&sheet.side)
+        }
+    }
+
+    fn comparison(original: &'a Sheet, rerun: &'a Rerun) -> Report<'a> {
+        let (side, comparison) = match &rerun.judged {
+            Ok(judged) => judged,
+            Err(error) => return Report { file: Some(&rerun.label), ..Report::failure(error) },
+        };
+        let (first, record) = (Report::identity(&original.side), &side.record);
+        let notes = [words::warnings(&original.side, side, comparison), record.notes.clone()].concat();
+        Report {
+            file: Some(side.label.as_str()).filter(|label| !label.is_empty()),
+            commit: record.commit.as_deref().or(first.commit),
+            original_commit: first.commit,
+            verdict: Some(comparison.verdict()),
+            rerun_signer: side.seal.as_ref(),
+            same_source: comparison.same_source,
+            same_board: Some(comparison.same_board),
+            original_conditions: first.conditions,
+            conditions: Some(&record.conditions),
+            differences: Some(&comparison.differences),
+            numbers: Some(comparison.rows.iter().map(Entry::Judged).collect()),
+            speedups: present(&original.side.record.speedups),
+            failures: present(&record.failures),
+            notes: (!notes.is_empty()).then_some(notes),
+            error: record.error.clone(),
+            ..first
+        }
+    }
+
+    /// JSON escapes only the first block of control characters; a terminal acts on others too.
+    pub fn text(&self) -> String {
+        let text = serde_json::to_string_pretty(self).unwrap_or_default();
+        let escape =
+            |c: char| if c > '~' && crate::progress::is_active(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+        (if text.is_ascii() && !text.contains('\x7f') { text } else { text.chars().map(escape).collect() }) + "\n"
+    }
+}

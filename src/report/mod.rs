@@ -1,0 +1,90 @@
+//! What people and programs read. Every format is made from one [`View`], and treats its text as a stranger's.
+
+pub mod explain;
+pub mod json;
+pub mod machine;
+pub mod terminal;
+mod text;
+mod words;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::certificate::{Original, Supersedes};
+use crate::error::{Error, Exit};
+use crate::record::{Claims, Promise, Record};
+use crate::verdict::Comparison;
+
+pub use text::wrap;
+
+/// Who signed something that is intact.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Seal {
+    /// The certificate's id.
+    pub id: String,
+    pub key_id: String,
+    pub public_key: String,
+    pub trusted: bool,
+    /// The name under which the reader trusts the key. It never comes from the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_as: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original: Option<Original>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<Supersedes>,
+}
+
+/// A record, and where it came from.
+#[derive(Clone, Debug)]
+pub struct Side {
+    /// Its file, or the route to its machine.
+    pub label: String,
+    /// A certificate's record has no numbers.
+    pub record: Record,
+    pub seal: Option<Seal>,
+}
+
+/// A record with its promises.
+#[derive(Clone, Debug)]
+pub struct Sheet {
+    pub side: Side,
+    pub promises: Vec<Promise>,
+}
+
+/// A re-run, judged, or why there is none.
+pub struct Rerun {
+    pub label: String,
+    pub judged: Result<(Side, Comparison), Error>,
+}
+
+/// One record, or an original with its re-runs.
+pub struct View {
+    pub original: Sheet,
+    pub reruns: Vec<Rerun>,
+    /// Set for the check of a certificate: what in it no run can confirm.
+    pub unchecked: Option<Vec<String>>,
+}
+
+impl Sheet {
+    pub fn claims(&self) -> Claims<'_> {
+        self.side.record.claims(&self.promises)
+    }
+
+    pub fn judge(&self, side: Side) -> Rerun {
+        let comparison = crate::verdict::compare(self.claims(), &side.record);
+        Rerun { label: side.label.clone(), judged: Ok((side, comparison)) }
+    }
+}
+
+impl View {
+    pub fn of(original: Sheet) -> View {
+        View { original, reruns: Vec::new(), unchecked: None }
+    }
+
+    pub fn exit(&self) -> Exit {
+        let of_rerun = |rerun: &Rerun| {
+            rerun.judged.as_ref().map_or_else(|error| error.exit, |(_, comparison)| comparison.verdict().exit())
+        };
+        self.reruns.iter().map(of_rerun).fold(Exit::Done, Exit::worst)
+    }
+}

@@ -1,0 +1,296 @@
+//! The report for a terminal: the answer, then the conditions, then the numbers.
+
+use std::collections::HashMap;
+
+use super::text::{COLUMNS, Footnotes, Line, Tone, clip, table, wrap};
+use super::words::{self, Scale};
+use super::{Sheet, Side, View};
+use crate::record::{Class, Kind, Promise};
+use crate::verdict::{Comparison, Outcome, Row, Verdict, percent};
+
+/// Up to this many rows are shown as they come. Past it, the troubled ones go first and the dull ones are folded.
+const UNFOLDED: usize = 16;
+const MOST_SHOWN: usize = 30;
+const MOST_NOTES: usize = 8;
+const VALUE_WIDTH: usize = 14;
+const BOARDS_PER_TABLE: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub colour: bool,
+    /// Fold nothing.
+    pub all: bool,
+}
+
+pub fn render(view: &View, style: Style) -> String {
+    let body = match view.reruns.as_slice() {
+        [] => sheet(&view.original, style),
+        [super::Rerun { judged: Ok((side, comparison)), .. }] => one_rerun(&view.original, side, comparison, style),
+        _ => matrix(view, style),
+    };
+    let unchecked = view.unchecked.iter().flatten().map(|item| wrap("- ", item)).collect::<String>();
+    if unchecked.is_empty() { body } else { format!("{body}\nNot checked:\n{unchecked}") }
+}
+
+fn tone(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Held => Tone::Good,
+        Outcome::Broken => Tone::Bad,
+        Outcome::Inconclusive | Outcome::NotComparable => Tone::Doubt,
+        Outcome::Unjudged => Tone::Faint,
+    }
+}
+
+fn verdict_tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Reproduced => Tone::Good,
+        Verdict::Broken => Tone::Bad,
+        Verdict::Undecided => Tone::Doubt,
+    }
+}
+
+/// Rows that say little while all is well.
+fn is_detail(name: &str, kind: Kind, class: Class) -> bool {
+    let last = name.rsplit('.').next().unwrap_or_default();
+    (kind == Kind::Code && !matches!(last, "registers" | "blocks")) || (class == Class::NotPromised && last == "p99")
+}
+
+/// Which of the rows to show, in order, and a line about the others. Each row gives its outcome and whether it is a detail.
+fn fold(rows: &[(Outcome, bool)], style: Style, name: fn(Outcome) -> &'static str) -> (Vec<usize>, String) {
+    let mut order: Vec<usize> = (0..rows.len()).collect();
+    if rows.len() <= UNFOLDED {
+        return (order, String::new());
+    }
+    order.sort_by_key(|at| rows[*at].0.min(Outcome::Held));
+    if style.all {
+        return (order, String::new());
+    }
+    let mut ranked: Vec<usize> =
+        order.iter().copied().filter(|at| rows[*at].0 < Outcome::Held || !rows[*at].1).collect();
+    ranked.sort_by_key(|at| rows[*at].0);
+    ranked.truncate(MOST_SHOWN);
+    let (shown, hidden): (Vec<usize>, Vec<usize>) = order.into_iter().partition(|at| ranked.contains(at));
+    let outcomes = [Outcome::Broken, Outcome::Inconclusive, Outcome::NotComparable, Outcome::Held, Outcome::Unjudged];
+    let counts = outcomes.map(|outcome| (hidden.iter().filter(|at| rows[**at].0 == outcome).count(), name(outcome)));
+    let parts: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")).collect();
+    (
+        shown,
+        if parts.is_empty() {
+            String::new()
+        } else {
+            wrap("  ", &format!("and {} (--all shows them)", parts.join(", ")))
+        },
+    )
+}
+
+fn header(name: &str, cells: &[&str]) -> Line {
+    Line { name: name.into(), cells: cells.iter().map(|cell| cell.to_string()).collect(), ..Line::default() }
+}
+
+/// The footnotes, then the author's labels and caveats, then what the measuring noticed.
+fn closing(original: &Sheet, footnotes: &Footnotes, remarks: Vec<String>, style: Style) -> String {
+    let record = &original.side.record;
+    let mut text = footnotes.text();
+    text.extend(record.speedups.iter().map(|speedup| wrap("", &words::speedup(original, speedup))));
+    text.extend(record.caveats.iter().map(|caveat| wrap("Caveat: ", caveat)));
+    let shown = if style.all { remarks.len() } else { MOST_NOTES };
+    text.extend(remarks.iter().take(shown).map(|remark| wrap("Note: ", remark)));
+    text.extend(
+        (remarks.len() > shown).then(|| format!("and {} more notes (--all shows them)\n", remarks.len() - shown)),
+    );
+    if text.is_empty() { text } else { format!("\n{text}") }
+}
+
+fn sheet(sheet: &Sheet, style: Style) -> String {
+    let record = &sheet.side.record;
+    let mut out = wrap("", &format!("{}: {}", words::title(&sheet.side), words::tally(&sheet.promises)));
+    out += &wrap("", &words::citation(record));
+    out.extend(
+        record
+            .conditions
+            .sysroot
+            .map(|_| wrap("", "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.")),
+    );
+    if let Some(seal) = &sheet.side.seal {
+        out += &wrap("", &format!("Signed with {}", words::signer(seal)));
+        out.extend(words::lineage(seal).iter().map(|line| wrap("", line)));
+    }
+    for failure in &record.failures {
+        out += &Tone::Bad.paint(
+            &wrap("✗ ", &format!("{}: {}: {}", failure.name, failure.kind.label(), failure.detail)),
+            style.colour,
+        );
+    }
+
+    let rank = |promise: &Promise| {
+        (
+            if promise.class == Class::NotPromised { Outcome::Unjudged } else { Outcome::Held },
+            is_detail(&promise.name, promise.kind, promise.class),
+        )
+    };
+    let (shown, rest) = fold(&sheet.promises.iter().map(rank).collect::<Vec<_>>(), style, |outcome| {
+        if outcome == Outcome::Held { "more promised" } else { "not promised" }
+    });
+    let mut footnotes = Footnotes::default();
+    let banded = sheet.promises.iter().any(|promise| promise.bands.is_some());
+    let mut lines = vec![header("number", &["value", "promise", if banded { "other board" } else { "" }])];
+    for promise in shown.into_iter().map(|at| &sheet.promises[at]) {
+        let (value, bands) = (promise.value.as_ref(), promise.bands.as_ref());
+        let scale = Scale::of(promise.kind, &promise.unit, value);
+        let assumed = bands.and_then(|bands| bands.assumed).map(|_| "one run only, so part of the band is assumed");
+        let note = promise.why.as_deref().or(assumed).map_or(String::new(), |why| format!(" {}", footnotes.mark(why)));
+        let cells = vec![
+            clip(&scale.value(value), 24),
+            clip(&scale.promise(promise.class, bands.map(|bands| bands.same_board.width), value), VALUE_WIDTH) + &note,
+            bands.map_or(String::new(), |bands| clip(&scale.band(bands.other_board.width, value), VALUE_WIDTH)),
+        ];
+        lines.push(Line { name: promise.name.clone(), cells, ..Line::default() });
+    }
+    if !sheet.promises.is_empty() {
+        out += &format!("\n{}{rest}", table(&lines, 0, style.colour));
+    }
+    out + &closing(sheet, &footnotes, words::remarks(record), style)
+}
+
+/// The promise's cell, with the footnote that gives the reason for any outcome but `held`.
+fn promise_cell(row: &Row, scale: &Scale, footnotes: &mut Footnotes) -> String {
+    let assumed = row.working.as_ref().is_some_and(|working| working.original.assumed.is_some());
+    let note = match row.outcome {
+        Outcome::Held if assumed => {
+            footnotes.mark("the original is one run, so part of its band is assumed; --explain shows which")
+        }
+        Outcome::Held => String::new(),
+        Outcome::Unjudged => footnotes.mark(&row.reason),
+        outcome => footnotes.mark(&format!("{}: {}", outcome.label().replace('-', " "), row.reason)),
+    };
+    format!("{} {note}", clip(&scale.promise(row.class, row.band, row.original.as_ref()), VALUE_WIDTH))
+        .trim_end()
+        .into()
+}
+
+fn one_rerun(original: &Sheet, rerun: &Side, comparison: &Comparison, style: Style) -> String {
+    let mut out: String =
+        words::warnings(&original.side, rerun, comparison).iter().map(|warning| wrap("", warning)).collect();
+    let (headline, title) = (words::headline(comparison), words::title(&original.side));
+    out += &verdict_tone(comparison.verdict()).paint(&headline, style.colour);
+    let beside = clip(&title, COLUMNS.saturating_sub(headline.len() + 4));
+    out += &if beside == title { format!("    {title}\n") } else { format!("\n{}", wrap("", &title)) };
+    out.extend(words::setting(&original.side, rerun, comparison).map(|sentence| wrap("", &sentence)));
+
+    let ranks: Vec<_> =
+        comparison.rows.iter().map(|row| (row.outcome, is_detail(&row.name, row.kind, row.class))).collect();
+    let (shown, rest) = fold(&ranks, style, more);
+    let mut footnotes = Footnotes::default();
+    let mut lines = vec![header("number", &["promise", "original", "re-run", "change"])];
+    for row in shown.into_iter().map(|at| &comparison.rows[at]) {
+        let scale = Scale::of(row.kind, &row.unit, row.original.as_ref().or(row.rerun.as_ref()));
+        let [before, after] = [&row.original, &row.rerun].map(|value| clip(&scale.value(value.as_ref()), VALUE_WIDTH));
+        let cells = vec![promise_cell(row, &scale, &mut footnotes), before, after, clip(&words::change(row), 8)];
+        lines.push(Line { mark: words::mark(row.outcome), tone: tone(row.outcome), name: row.name.clone(), cells });
+    }
+    out += &format!("\n{}{rest}", table(&lines, 1, style.colour));
+    out + &closing(original, &footnotes, words::remarks(&rerun.record), style)
+}
+
+fn more(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Broken => "more broken",
+        Outcome::Inconclusive => "more inconclusive",
+        Outcome::NotComparable => "more not comparable",
+        Outcome::Held => "more held",
+        Outcome::Unjudged => "unjudged",
+    }
+}
+
+/// Numbers by board.
+fn matrix(view: &View, style: Style) -> String {
+    let original = &view.original;
+    let mut out = wrap("", &format!("{}, on {}", words::title(&original.side), words::citation(&original.side.record)));
+    let mut boards: Vec<(usize, HashMap<&str, &Row>)> = Vec::new();
+    let mut names: Vec<&Row> = Vec::new();
+    for (number, rerun) in (1..).zip(&view.reruns) {
+        out += &format!("\n{}", wrap(&format!("[{number}] "), &rerun.label));
+        match &rerun.judged {
+            Ok((side, comparison)) => {
+                out.extend(
+                    words::warnings(&original.side, side, comparison).iter().map(|warning| wrap("    ", warning)),
+                );
+                out += &verdict_tone(comparison.verdict())
+                    .paint(&wrap("    ", &words::headline(comparison)), style.colour);
+                let said = words::setting(&original.side, side, comparison)
+                    .into_iter()
+                    .chain(words::remarks(&side.record).into_iter().take(MOST_NOTES));
+                out.extend(said.map(|sentence| wrap("    ", &sentence)));
+                let is_new = |row: &&Row| !boards.iter().any(|(_, rows)| rows.contains_key(row.name.as_str()));
+                names.extend(comparison.rows.iter().filter(is_new));
+                boards.push((number, comparison.rows.iter().map(|row| (row.name.as_str(), row)).collect()));
+            }
+            Err(error) => out.extend(format!("Failed: {error}").lines().map(|line| wrap("    ", line.trim()))),
+        }
+    }
+    let worst = |first: &Row| {
+        boards
+            .iter()
+            .filter_map(|(_, rows)| rows.get(first.name.as_str()))
+            .map(|row| row.outcome)
+            .min()
+            .unwrap_or(first.outcome)
+    };
+    let (shown, rest) = fold(
+        &names.iter().map(|row| (worst(row), is_detail(&row.name, row.kind, row.class))).collect::<Vec<_>>(),
+        style,
+        more,
+    );
+    let (spreads, mut footnotes) = (words::spreads(view), Footnotes::default());
+    for group in boards.chunks(BOARDS_PER_TABLE) {
+        let titles: Vec<String> = group.iter().map(|(number, _)| format!("[{number}]")).collect();
+        let mut lines = vec![header(
+            "number",
+            &[&["original"], &titles.iter().map(String::as_str).collect::<Vec<_>>()[..], &["spread"]].concat(),
+        )];
+        for first in shown.iter().map(|at| names[*at]) {
+            let scale = Scale::of(first.kind, &first.unit, first.original.as_ref());
+            let cell = |(_, rows): &(usize, HashMap<&str, &Row>)| match rows.get(first.name.as_str()) {
+                Some(row) if row.outcome < Outcome::Held => format!(
+                    "{} {}{}",
+                    clip(&words::change(row), 6),
+                    words::mark(row.outcome),
+                    footnotes.mark(&row.reason)
+                ),
+                Some(row) => format!("{} {} ", clip(&words::change(row), 6), words::mark(row.outcome)),
+                None => String::new(),
+            };
+            let mut cells = vec![clip(&scale.value(first.original.as_ref()), 13)];
+            cells.extend(group.iter().map(cell));
+            cells.push(spreads.get(first.name.as_str()).map_or(String::new(), |spread| clip(&percent(*spread), 6)));
+            lines.push(Line {
+                mark: words::mark(worst(first)),
+                tone: tone(worst(first)),
+                name: first.name.clone(),
+                cells,
+            });
+        }
+        out += &format!("\n{}{rest}", table(&lines, 0, style.colour));
+    }
+    let legend =
+        (!spreads.is_empty()).then(|| "The spread is the range over the original and every comparable board.".into());
+    out + &closing(original, &footnotes, legend.into_iter().collect(), style)
+}
+
+/// The answers to "is it intact?" and "who signed it?".
+pub fn verified(side: &Side) -> String {
+    let Some(seal) = &side.seal else { return String::new() };
+    let mut out = wrap("Intact:  ", &format!("yes, {} ({})", words::title(side), seal.id));
+    out += &wrap(
+        "Trusted: ",
+        &format!("{}, signed with {}", if seal.trusted { "yes" } else { "no" }, words::signer(seal)),
+    );
+    let failed = side
+        .record
+        .failures
+        .first()
+        .map(|failure| format!("It records a failure: {}: {}", failure.name, failure.detail));
+    out.extend(words::lineage(seal).into_iter().chain(failed).map(|line| wrap("         ", &line)));
+    out
+}

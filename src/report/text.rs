@@ -1,0 +1,139 @@
+//! Laying out text for a terminal of 80 columns.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::progress::inert;
+
+pub const COLUMNS: usize = 80;
+
+/// Breaks text into lines that fit, the first after `first` and the others indented to match. The text is made inert.
+pub fn wrap(first: &str, text: &str) -> String {
+    let indent = first.width();
+    let (mut out, mut used) = (first.to_string(), indent);
+    for (at, word) in inert(text).split(' ').enumerate() {
+        if at > 0 && used + 1 + word.width() > COLUMNS && used > indent {
+            out += &format!("\n{:indent$}", "");
+            used = indent;
+        } else if at > 0 {
+            out.push(' ');
+            used += 1;
+        }
+        for c in word.chars() {
+            if used + c.width().unwrap_or(0) > COLUMNS {
+                out += &format!("\n{:indent$}", "");
+                used = indent;
+            }
+            out.push(c);
+            used += c.width().unwrap_or(0);
+        }
+    }
+    out + "\n"
+}
+
+/// Inert text of at most `width` columns.
+pub fn clip(text: &str, width: usize) -> String {
+    let text = inert(text);
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Bad,
+    Doubt,
+    Faint,
+}
+
+impl Tone {
+    pub fn paint(self, text: &str, colour: bool) -> String {
+        let code = match self {
+            Tone::Good => "32",
+            Tone::Bad => "1;31",
+            Tone::Doubt => "33",
+            Tone::Faint => "2",
+            Tone::Plain => return text.into(),
+        };
+        if colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+    }
+}
+
+/// A row of a table: a mark, a name, and cells that are already short.
+#[derive(Default)]
+pub struct Line {
+    pub mark: &'static str,
+    pub tone: Tone,
+    pub name: String,
+    pub cells: Vec<String>,
+}
+
+/// The first `left` cells align left and the others right. A name too long for its column gets a line of its own.
+pub fn table(lines: &[Line], left: usize, colour: bool) -> String {
+    let count = lines.iter().map(|line| line.cells.len()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..count)
+        .map(|at| lines.iter().filter_map(|line| line.cells.get(at)).map(|cell| cell.width()).max().unwrap_or(0))
+        .collect();
+    let room = COLUMNS.saturating_sub(2 + widths.iter().map(|width| width + 2).sum::<usize>());
+    let names = lines.iter().map(|line| inert(&line.name).width()).filter(|width| *width <= room).max().unwrap_or(0);
+    let mut out = String::new();
+    for line in lines {
+        let (mark, name) = (line.tone.paint(&format!("{:1}", line.mark), colour), inert(&line.name));
+        let mut text = match names.checked_sub(name.width()) {
+            Some(padding) => format!("{mark} {name}{:padding$}", ""),
+            None => format!("{mark}{}  {:names$}", &wrap("  ", &name)[1..], ""),
+        };
+        for (at, (cell, width)) in line.cells.iter().zip(&widths).enumerate() {
+            let padding = " ".repeat(width - cell.width());
+            text += &if at < left { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") };
+        }
+        out += text.trim_end();
+        out.push('\n');
+    }
+    out
+}
+
+/// Reasons that are printed once under a table, each with a raised number.
+#[derive(Default)]
+pub struct Footnotes(Vec<String>);
+
+fn raised(number: usize) -> String {
+    number.to_string().bytes().filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0'))).collect()
+}
+
+impl Footnotes {
+    pub fn mark(&mut self, reason: &str) -> String {
+        raised(
+            1 + self.0.iter().position(|known| known == reason).unwrap_or_else(|| {
+                self.0.push(reason.into());
+                self.0.len() - 1
+            }),
+        )
+    }
+
+    pub fn text(&self) -> String {
+        (1..).zip(&self.0).map(|(number, reason)| wrap(&format!("{} ", raised(number)), reason)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn no_text_leaves_its_columns_or_reaches_the_terminal(text in "(\\PC|\x1b|\n|\u{202e}| ){0,300}") {
+            let wrapped = wrap("¹ ", &text);
+            proptest::prop_assert!(wrapped.lines().all(|line| line.chars().filter_map(|c| c.width()).sum::<usize>() <= COLUMNS));
+            proptest::prop_assert!(!wrapped.chars().any(|c| c != '\n' && crate::progress::is_active(c)));
+        }
+    }
+}

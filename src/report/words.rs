@@ -1,0 +1,394 @@
+//! The sentences and figures that every format shares. Nothing here is escaped yet.
+
+use std::collections::BTreeMap;
+
+use super::{Seal, Sheet, Side, View};
+use crate::record::{Class, Conditions, Kind, Promise, Record, Scalar, Speedup, Uses};
+use crate::units::{self, Unit};
+use crate::verdict::{self, Comparison, Outcome, Row, Topic, Verdict, percent};
+
+/// Ladders of units that a figure may be shown in, each a thousand times the last.
+const LADDERS: [&[&str]; 3] = [
+    &["ns", "µs", "ms", "s"],
+    &["B/s", "kB/s", "MB/s", "GB/s"],
+    &["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s"],
+];
+
+/// Four significant digits.
+pub fn digits(value: f64) -> String {
+    let text = match value.abs() {
+        0.0 => "0".into(),
+        size if !(1e-3..1e7).contains(&size) => format!("{value:.3e}"),
+        size => format!("{value:.*}", (3 - (size * 1.00005).log10().floor() as i32).max(0) as usize),
+    };
+    text.replacen('-', "−", usize::from(value < 0.0))
+}
+
+/// How one number's values are written, so that its original and its re-run share a unit.
+pub struct Scale {
+    factor: f64,
+    unit: String,
+    sampled: bool,
+}
+
+impl Scale {
+    pub fn of(kind: Kind, unit: &str, typical: Option<&Scalar>) -> Scale {
+        let size = typical
+            .and_then(Scalar::as_f64)
+            .map(f64::abs)
+            .filter(|size| kind.is_sampled() && *size > 0.0 && Unit::parse(unit).is_some());
+        let steps = LADDERS
+            .iter()
+            .flat_map(|ladder| ladder.iter())
+            .filter_map(|step| Some((units::factor(unit, step)?, *step)));
+        let best =
+            size.and_then(|size| steps.clone().rfind(|(factor, _)| size * factor >= 1.0).or(steps.clone().next()));
+        let (factor, unit) = best.unwrap_or((1.0, unit));
+        let unit = match unit {
+            "" | "%" => unit.into(),
+            "x" | "×" => "×".into(),
+            other => format!(" {other}"),
+        };
+        Scale { factor, unit, sampled: kind.is_sampled() }
+    }
+
+    pub fn figure(&self, value: f64) -> String {
+        format!(
+            "{}{}",
+            if self.sampled { digits(value * self.factor) } else { Scalar::Number(value).to_string() },
+            self.unit
+        )
+    }
+
+    pub fn value(&self, value: Option<&Scalar>) -> String {
+        match value {
+            None => "–".into(),
+            Some(Scalar::Number(value)) => self.figure(*value),
+            Some(Scalar::Text(digest)) if digest.len() >= 32 && digest.bytes().all(|c| c.is_ascii_hexdigit()) => {
+                format!("{}…", &digest[..8])
+            }
+            Some(other) => other.to_string(),
+        }
+    }
+
+    /// As a share of the value, or in the unit where the value is too near zero for that.
+    pub fn band(&self, width: f64, value: Option<&Scalar>) -> String {
+        match value.and_then(Scalar::as_f64).map(|value| width / value.abs()) {
+            Some(share) if (0.0001..0.5).contains(&share) => format!("±{}", percent(share)),
+            _ if width < 1e-3 / self.factor => format!("±{:.0e}{}", width * self.factor, self.unit),
+            _ => format!("±{}", self.figure(width)),
+        }
+    }
+
+    /// `exact`, `±1.9%` or `none`.
+    pub fn promise(&self, class: Class, band: Option<f64>, value: Option<&Scalar>) -> String {
+        match (class, band) {
+            (Class::WithinNoise, Some(width)) => self.band(width, value),
+            (Class::Exact, _) => "exact".into(),
+            _ => "none".into(),
+        }
+    }
+}
+
+/// `+0.8%`, or a factor once a percentage would be hard to read. Empty for an exact number that did not change.
+pub fn change(row: &Row) -> String {
+    match row.change {
+        Some(0.0) if !row.kind.is_sampled() => String::new(),
+        Some(change) if change >= 9.0 => {
+            format!("×{}", if change < 1e5 { format!("{:.0}", change + 1.0) } else { format!("{change:.0e}") })
+        }
+        Some(change) if change.abs() < 0.0005 => "0.0%".into(),
+        Some(change) => format!("{}{}", if change < 0.0 { '−' } else { '+' }, percent(change.abs().max(0.001))),
+        None => String::new(),
+    }
+}
+
+/// A mark that needs no colour.
+pub fn mark(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Held => "✓",
+        Outcome::Broken => "✗",
+        Outcome::Inconclusive => "?",
+        Outcome::NotComparable => "≠",
+        Outcome::Unjudged => "·",
+    }
+}
+
+pub fn short(commit: &str) -> String {
+    commit.chars().take(7).collect()
+}
+
+/// `day07 @ a23e893`, or the file's name.
+pub fn title(side: &Side) -> String {
+    let name = if side.record.name.is_empty() { &side.label } else { &side.record.name };
+    side.record.commit.as_ref().map_or_else(|| name.clone(), |commit| format!("{name} @ {}", short(commit)))
+}
+
+fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The answer: `Reproduced: 5 of 5 promises held`.
+pub fn headline(comparison: &Comparison) -> String {
+    let (count, all) = (|outcome| comparison.count(outcome), plural(comparison.promised(), "promise"));
+    let doubts = [(Outcome::Inconclusive, "inconclusive"), (Outcome::NotComparable, "not comparable")];
+    let doubts: String = doubts
+        .iter()
+        .filter(|(outcome, _)| count(*outcome) > 0)
+        .map(|(outcome, word)| format!(", {} {word}", count(*outcome)))
+        .collect();
+    match comparison.verdict() {
+        Verdict::Reproduced => format!("Reproduced: {} of {all} held", count(Outcome::Held)),
+        Verdict::Broken => format!("Broken: {} of {all} broke{doubts}", count(Outcome::Broken)),
+        Verdict::Undecided if comparison.promised() == 0 => "Undecided: nothing was promised".into(),
+        Verdict::Undecided => format!("Undecided: {} of {all} held{doubts}", count(Outcome::Held)),
+    }
+}
+
+/// `12 exact, 3 within noise, 4 not promised`.
+pub fn tally(promises: &[Promise]) -> String {
+    let classes = [(Class::Exact, "exact"), (Class::WithinNoise, "within noise"), (Class::NotPromised, "not promised")];
+    let counted = classes.map(|(class, word)| (promises.iter().filter(|promise| promise.class == class).count(), word));
+    let parts: Vec<String> =
+        counted.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
+    if parts.is_empty() { "no numbers".into() } else { parts.join(", ") }
+}
+
+/// What must be said before the verdict.
+pub fn warnings(original: &Side, rerun: &Side, comparison: &Comparison) -> Vec<String> {
+    let (a, b) = (&original.record, &rerun.record);
+    let code = match (&a.commit, &b.commit) {
+        (Some(first), Some(second)) => format!("The code differs: commit {} → {}.", short(first), short(second)),
+        _ => "The code differs: the source is not the one that was certified.".into(),
+    };
+    let unknown = |conditions: &Conditions| {
+        conditions.chip.is_none() && conditions.cpu.is_none() && conditions.power_mode.is_none()
+    };
+    [
+        (comparison.same_source == Some(false)).then_some(code),
+        (unknown(&a.conditions) && unknown(&b.conditions))
+            .then(|| "Neither file records its conditions, so the numbers are judged as if they were the same.".into()),
+        (a.conditions.sysroot.is_some() || b.conditions.sysroot.is_some())
+            .then(|| "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.".into()),
+        (original.seal.as_ref().zip(rerun.seal.as_ref()).is_some_and(|(a, b)| a.id == b.id))
+            .then(|| "This compares a record with itself; nothing was run again.".into()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+/// Whether anything in a record depends on a GPU.
+fn on_gpu(record: &Record) -> bool {
+    record.conditions.chip.is_some()
+        && (record.conditions.is_jetson()
+            || record.numbers.is_empty()
+            || record.numbers.iter().any(|number| number.uses == Uses::Gpu))
+}
+
+/// `Orin Nano Super, 15W, 612 MHz`, or the CPU where no GPU was used.
+pub fn hardware(record: &Record) -> String {
+    let conditions = &record.conditions;
+    if !on_gpu(record) {
+        return [
+            &conditions.cpu,
+            &conditions.board,
+            &conditions.power_mode.clone().filter(|_| conditions.chip.is_none()),
+        ]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(", ");
+    }
+    let brief = |name: &String| {
+        ["NVIDIA ", "Jetson ", " Engineering Reference", " Developer Kit"]
+            .iter()
+            .fold(name.clone(), |name, filler| name.replace(filler, ""))
+    };
+    let clock = conditions.gpu_clock_cap_mhz.or(conditions.sm_clock_mhz).map(|mhz| format!("{mhz:.0} MHz"));
+    let locked = (conditions.clocks_locked == Some(true)).then(|| "locked".into());
+    let parts = [
+        conditions.board.as_ref().or(conditions.chip.as_ref()).map(brief),
+        conditions.power_mode.clone(),
+        clock,
+        locked,
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn tools(record: &Record) -> Vec<String> {
+    let conditions = &record.conditions;
+    let nvcc = conditions
+        .nvcc
+        .as_ref()
+        .filter(|_| !conditions.machine_code.is_empty())
+        .map(|version| format!("nvcc {version}"));
+    let release = conditions
+        .jetpack
+        .as_ref()
+        .map(|name| format!("JetPack {name}"))
+        .or(conditions.l4t.as_ref().map(|name| format!("L4T {name}")));
+    let torch = conditions.libraries.get("PyTorch").map(|version| format!("PyTorch {version}"));
+    [release, nvcc, torch, conditions.frozen_code.map(|_| "the bundle's own cubins".into())]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// The conditions of one record, as they would be cited.
+pub fn citation(record: &Record) -> String {
+    let runs = (!record.runs.is_empty()).then(|| plural(record.runs.len(), "run"));
+    let day = record.date.split('T').next().map(str::to_string);
+    let parts: Vec<String> = [hardware(record)]
+        .into_iter()
+        .chain(tools(record))
+        .chain(runs)
+        .chain(day)
+        .filter(|part| !part.is_empty())
+        .collect();
+    if parts.is_empty() { "No conditions are recorded".into() } else { parts.join(", ") }
+}
+
+/// How the two machines compare, in a sentence.
+pub fn setting(original: &Side, rerun: &Side, comparison: &Comparison) -> Option<String> {
+    let (a, b) = (&original.record, &rerun.record);
+    let gpu = on_gpu(a) || on_gpu(b);
+    let relevant = |topic: Topic| {
+        gpu || matches!(topic, Topic::Cpu | Topic::HostCompiler | Topic::Library | Topic::Environment | Topic::Profiler)
+    };
+    let hardware_differs =
+        comparison.differences.iter().any(|difference| matches!(difference.topic, Topic::Chip | Topic::Board) && gpu);
+    // On other hardware every setting differs, and none of them is news.
+    let follows =
+        |topic: Topic| hardware_differs && !matches!(topic, Topic::Chip | Topic::Board | Topic::Nvcc | Topic::Library);
+    let told: Vec<_> = comparison
+        .differences
+        .iter()
+        .filter(|difference| relevant(difference.topic) && !follows(difference.topic))
+        .collect();
+    let settings = [
+        Topic::PowerMode,
+        Topic::GpuClockCap,
+        Topic::MemoryClockCap,
+        Topic::CpuClockCap,
+        Topic::SmCount,
+        Topic::ClocksLocked,
+    ];
+    let same = !hardware_differs
+        && !told
+            .iter()
+            .any(|difference| settings.contains(&difference.topic) || (!gpu && difference.topic == Topic::Cpu));
+
+    let mut parts = Vec::new();
+    if same && !hardware(a).is_empty() && !hardware(b).is_empty() {
+        let what = if !gpu {
+            "CPU"
+        } else if a.conditions.gpu_clock_cap_mhz.is_some() {
+            "mode and clocks"
+        } else {
+            "chip"
+        };
+        parts.push(format!("same {what} ({})", hardware(b)));
+        let place = if gpu { "board" } else { "machine" };
+        let named = a.conditions.board_id.is_some() && b.conditions.board_id.is_some();
+        parts.push(if comparison.same_board {
+            format!("same {place}")
+        } else {
+            format!("{}another {place}", if named { "" } else { "taken to be " })
+        });
+    }
+    parts.extend(told.iter().map(|difference| difference.describe()));
+    parts.extend(tools(b).into_iter().filter(|tool| tools(a).contains(tool) || b.conditions.frozen_code.is_some()));
+    let mut sentence = parts.join(", ");
+    sentence.get_mut(..1)?.make_ascii_uppercase();
+    Some(sentence)
+}
+
+/// `key 1a2b… (your own key)`.
+pub fn signer(seal: &Seal) -> String {
+    let standing = match seal.known_as.as_deref() {
+        Some("") | None if seal.trusted => "trusted",
+        Some(name) if seal.trusted => name,
+        _ => "not one that you trust",
+    };
+    format!("key {} ({standing})", seal.key_id)
+}
+
+/// What a bundle says of earlier ones.
+pub fn lineage(seal: &Seal) -> Vec<String> {
+    let rerun = seal
+        .original
+        .as_ref()
+        .map(|original| format!("A re-run of {}: {}.", original.id, format!("{:?}", original.verdict).to_lowercase()));
+    let replaces = seal.supersedes.as_ref().map(|old| {
+        format!("Supersedes {} since {}: {}", old.id, old.date.split('T').next().unwrap_or_default(), old.note)
+    });
+    rerun.into_iter().chain(replaces).collect()
+}
+
+/// A speedup with its interval and its baseline, which go wherever it does.
+pub fn speedup(sheet: &Sheet, speedup: &Speedup) -> String {
+    let promise = sheet.promises.iter().find(|promise| promise.name == speedup.name);
+    let interval = promise
+        .and_then(verdict::interval)
+        .map_or(String::new(), |(low, high)| format!(" (95% interval {} to {})", digits(low), digits(high)));
+    format!("{}{interval} is against: {}", speedup.name, speedup.before_label)
+}
+
+/// What a reader should know of how a record was taken.
+pub fn remarks(record: &Record) -> Vec<String> {
+    let conditions = &record.conditions;
+    let gpu = [
+        conditions.other_processes.filter(|count| *count > 0).map(|_| "Another process was on the GPU.".to_string()),
+        conditions
+            .throttling
+            .as_ref()
+            .filter(|reasons| !reasons.is_empty())
+            .map(|reasons| format!("The board throttled: {}.", reasons.join(", "))),
+        conditions
+            .over_current_events
+            .filter(|count| *count > 0)
+            .map(|count| format!("The board counted {count} over-current events; some are normal.")),
+    ];
+    let stopped = record.error.iter().map(|error| format!("Measuring stopped early: {error}"));
+    stopped.chain(gpu.into_iter().flatten().filter(|_| on_gpu(record))).chain(record.notes.iter().cloned()).collect()
+}
+
+/// For each sampled number, its range over the original and the comparable re-runs, as a share of the original.
+pub fn spreads(view: &View) -> BTreeMap<&str, f64> {
+    let mut ranges: BTreeMap<&str, (f64, f64)> = BTreeMap::new();
+    for (_, comparison) in view.reruns.iter().filter_map(|rerun| rerun.judged.as_ref().ok()) {
+        for (row, promise) in comparison.rows.iter().zip(&view.original.promises) {
+            let comparable =
+                row.kind.is_sampled() && !comparison.differences.iter().any(|difference| difference.blocks(promise));
+            if let Some(change) = row.change.filter(|_| comparable && comparison.same_source != Some(false)) {
+                let range = ranges.entry(&row.name).or_default();
+                *range = (range.0.min(change), range.1.max(change));
+            }
+        }
+    }
+    ranges.into_iter().map(|(name, (low, high))| (name, high - low)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_get_a_sensible_unit_and_four_digits() {
+        for (kind, unit, value, shown) in [
+            (Kind::Time, "s", 0.0002055, "205.5 µs"),
+            (Kind::Time, "us", 99999.0, "100.0 ms"),
+            (Kind::Time, "us", -0.25, "−250.0 ns"),
+            (Kind::Rate, "MB/s", 3782192.734, "3782 GB/s"),
+            (Kind::Rate, "qps", 220.78, "220.8 qps"),
+            (Kind::Ratio, "x", 2.3351, "2.335×"),
+            (Kind::Residual, "", 1.9e-5, "1.900e-5"),
+            (Kind::Code, "B", 19968.0, "19968 B"),
+        ] {
+            let value = Some(Scalar::Number(value));
+            assert_eq!(Scale::of(kind, unit, value.as_ref()).value(value.as_ref()), shown);
+        }
+    }
+}
