@@ -177,10 +177,13 @@ pub enum AnyCertificate {
 pub fn looks_like_one(bytes: &[u8]) -> bool {
     const NAMES: [&str; 2] = ["kernelseal.certificate", "computelab.verified-kernel"];
     let is_one = |schema: &str| NAMES.iter().any(|name| schema.starts_with(name));
-    let Some(text) = (bytes.len() as u64 <= LARGEST).then(|| readers::text::decode(bytes).ok()).flatten() else { return false };
+    let Some(text) = (bytes.len() as u64 <= LARGEST).then(|| readers::text::decode(bytes).ok()).flatten() else {
+        return false;
+    };
     // One that is cut short is still meant as one, and must not be read as a log of numbers.
     let by_schema = |value: Value| value["schema"].as_str().is_some_and(is_one);
-    NAMES.iter().any(|name| text.contains(name)) && serde_json::from_str(&text).map_or(text.trim_start().starts_with('{'), by_schema)
+    NAMES.iter().any(|name| text.contains(name))
+        && serde_json::from_str(&text).map_or(text.trim_start().starts_with('{'), by_schema)
 }
 
 pub fn verify(bytes: &[u8]) -> Result<AnyCertificate> {
