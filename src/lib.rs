@@ -9,6 +9,7 @@ mod cli;
 mod check;
 mod demo;
 mod freeze;
+mod lint;
 mod measure;
 mod rerun;
 // Parts

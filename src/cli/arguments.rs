@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{check, demo, inspect, key, measure, rerun, tooling};
+use super::{check, demo, inspect, key, lint, measure, rerun, tooling};
 use crate::freeze::Request;
 
 const EXIT_CODES: &str = "\
@@ -69,6 +69,9 @@ pub enum Command {
         after_help = "Examples:\n  kernelseal check day07.json day07 --key ada.keys\n  kernelseal check theirs.json --source overlap.py -- python3 overlap.py"
     )]
     Check(check::Check),
+    /// Compile the kernels and show their costs; needs no GPU
+    #[command(after_help = "Example:\n  kernelseal lint day07 --arch sm_87 --against main")]
+    Lint(lint::Lint),
     /// Make, show and trust keys
     #[command(subcommand, after_help = "Example:\n  kernelseal key trust ada.keys --name ada")]
     Key(key::Key),

@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod inspect;
 mod key;
+mod lint;
 mod load;
 mod measure;
 mod output;
@@ -72,6 +73,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Verify(arguments) => check::verify(&arguments),
         Command::Certify(arguments) => check::certify(&arguments),
         Command::Check(arguments) => check::check(&arguments),
+        Command::Lint(arguments) => lint::lint(&arguments),
         Command::Key(action) => key::key(&action),
         Command::Doctor(arguments) => inspect::doctor(&arguments),
         Command::Inputs(arguments) => tooling::inputs(&arguments),

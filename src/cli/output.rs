@@ -7,13 +7,14 @@ use clap::{Args, ValueEnum};
 use crate::error::{Error, Result};
 use crate::progress;
 use crate::report::json::Report;
-use crate::report::{View, terminal};
+use crate::report::{View, sarif, terminal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    Sarif,
 }
 
 /// For commands that print no table of numbers.
@@ -43,6 +44,7 @@ impl Printing {
         let text = match self.format {
             Format::Text => terminal::render(view, terminal::Style { colour: on_terminal && !declined, all: self.all }),
             Format::Json => Report::of(view).text(),
+            Format::Sarif => sarif::of_view(view),
         };
         emit(&text, to_stderr)
     }

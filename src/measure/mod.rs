@@ -61,6 +61,7 @@ impl<'a> Measurer<'a> {
             date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             commit,
             caveats: manifest.caveats.clone(),
+            locations: workspace.locations(),
             ..Record::default()
         };
         let (kernels, commands, monitor) = (Kernels::default(), Commands::default(), Monitor::new(workspace.machine));

@@ -1,5 +1,6 @@
 //! Where a plan is built and run: a clean export of a commit, or the working tree.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -7,7 +8,7 @@ use tempfile::TempDir;
 use super::logs::Logs;
 use crate::error::{Error, OrCannot, Result};
 use crate::machine::{Machine, Privacy};
-use crate::manifest::Plan;
+use crate::manifest::{FILE_NAME, Plan, line_of};
 use crate::process::{self, Runner, Sandbox};
 use crate::source::{self, Packed, Pinned};
 use crate::{files, progress};
@@ -122,6 +123,25 @@ impl<'a> Workspace<'a> {
             return Err(Error::new(format!("{name} leads out of the repository")));
         }
         Ok(String::from_utf8_lossy(&files::read_regular(&path, 64 << 20)?).into())
+    }
+
+    /// The manifest's line for each row and formula, where the tree has a manifest.
+    pub fn locations(&self) -> BTreeMap<String, (String, u32)> {
+        let (Ok(text), Ok(path)) = (self.read(FILE_NAME), self.plan.path(FILE_NAME)) else { return BTreeMap::new() };
+        let manifest = &self.plan.manifest;
+        let rows =
+            manifest.bench.iter().enumerate().flat_map(|(at, bench)| {
+                manifest.rows_of(bench).into_iter().map(move |row| (row.label().to_string(), at))
+            });
+        let formulas = manifest
+            .numbers
+            .iter()
+            .filter_map(|(name, rule)| Some((name.clone(), line_of(&text, None, rule.formula.as_ref()?))));
+        let lines = rows
+            .map(|(name, at)| (name, line_of(&text, Some(at), "")))
+            .chain(formulas)
+            .chain([(String::new(), Some(1))]);
+        lines.filter_map(|(name, line)| Some((name, (path.clone(), line? as u32)))).collect()
     }
 
     /// Adds a section to a log, without this machine's names.

@@ -1,6 +1,7 @@
 //! What a measurement yields: the commit, the conditions, and the numbers with their raw samples.
 
 mod conditions;
+mod costs;
 mod number;
 mod promise;
 
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use conditions::{Conditions, RunReading};
+pub use costs::{Costs, Flag, Linted};
 pub use number::{AuthorBand, Class, Kind, Number, Scalar, Summary, Timer, Uses, verdict_word};
 pub use promise::{Band, Bands, Claims, Promise, RULE};
 
@@ -39,6 +41,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_batch: Option<usize>,
     pub kernels: Vec<KernelFacts>,
+    /// Where the manifest defines each row and formula, as a path and a line. The empty name is the manifest itself.
+    pub locations: BTreeMap<String, (String, u32)>,
     pub correctness: Vec<Correctness>,
     pub speedups: Vec<Speedup>,
     /// Why measuring stopped early, when a build or a run failed.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Rerun, Seal, Sheet, Side, View, words};
 use crate::error::Error;
 use crate::machine::Advice;
-use crate::record::{Conditions, Correctness, Failure, KernelFacts, Promise, Speedup};
+use crate::record::{Conditions, Correctness, Failure, KernelFacts, Linted, Promise, Speedup};
 use crate::verdict::{self, Difference, Row, Verdict};
 
 const SCHEMA: &str = "kernelseal.report/1";
@@ -67,6 +67,9 @@ pub struct Report<'a> {
     /// From `check`: what in the certificate no run can confirm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<&'a [String]>,
+    /// From `lint`: each kernel's costs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lint: Option<&'a [Linted]>,
     /// One for each of several re-runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparisons: Option<Vec<Report<'a>>>,

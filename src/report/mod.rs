@@ -2,7 +2,9 @@
 
 pub mod explain;
 pub mod json;
+pub mod lint;
 pub mod machine;
+pub mod sarif;
 pub mod terminal;
 mod text;
 mod words;
