@@ -18,7 +18,7 @@ macro_rules! files {
 pub const GPU: Artifact = Artifact {
     about: "day07: camera preprocessing as three kernels, and as one",
     folder: "artifacts/day07",
-    files: files!["artifacts/day07/kernelseal.toml", "kernels/preprocess.cu"],
+    files: files!["artifacts/day07/kernelseal.toml", "kernels/preprocess.cu", "kernels/preprocess_reference.cpp"],
 };
 
 pub const CPU: Artifact = Artifact {

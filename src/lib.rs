@@ -11,6 +11,7 @@ mod demo;
 mod freeze;
 mod lint;
 mod measure;
+mod oracle;
 mod rerun;
 // Parts
 mod bundle;

@@ -9,8 +9,8 @@ use crate::freeze::Request;
 use crate::machine::Machine;
 use crate::measure::{Measurer, Purpose, Workspace};
 use crate::process::interrupt;
-use crate::progress;
 use crate::record::{Claims, Record};
+use crate::{oracle, progress};
 
 /// Measures the commit where there is a clean one. Otherwise it measures the folder, and the record names no commit.
 pub fn fresh_run(
@@ -25,6 +25,7 @@ pub fn fresh_run(
         let runs = request.runs.unwrap_or(workspace.plan.manifest.runs);
         measurer
             .prepare(None)
+            .and_then(|()| oracle::add_checks(&mut measurer, Some(claims.correctness)))
             .and_then(|()| measurer.until_settled(claims, runs))
             .map_err(|error| workspace.keep_logs(error))
     };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{check, demo, inspect, key, lint, measure, rerun, tooling};
+use super::{check, demo, inspect, key, lint, measure, oracle, rerun, tooling};
 use crate::freeze::Request;
 
 const EXIT_CODES: &str = "\
@@ -72,6 +72,9 @@ pub enum Command {
     /// Compile the kernels and show their costs; needs no GPU
     #[command(after_help = "Example:\n  kernelseal lint day07 --arch sm_87 --against main")]
     Lint(lint::Lint),
+    /// Test kernels against a float64 reference on hard shapes and values
+    #[command(after_help = "Example:\n  kernelseal oracle day07 --rounds 10")]
+    Oracle(oracle::Oracle),
     /// Make, show and trust keys
     #[command(subcommand, after_help = "Example:\n  kernelseal key trust ada.keys --name ada")]
     Key(key::Key),
@@ -92,6 +95,8 @@ pub enum Command {
     Man(tooling::Man),
     #[command(hide = true)]
     InternalWorker { job: PathBuf },
+    #[command(hide = true)]
+    InternalOracle { job: PathBuf },
 }
 
 /// What to measure, and how.

@@ -8,6 +8,7 @@ mod key;
 mod lint;
 mod load;
 mod measure;
+mod oracle;
 mod output;
 mod rerun;
 mod tooling;
@@ -74,12 +75,14 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Certify(arguments) => check::certify(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Lint(arguments) => lint::lint(&arguments),
+        Command::Oracle(arguments) => oracle::oracle(&arguments),
         Command::Key(action) => key::key(&action),
         Command::Doctor(arguments) => inspect::doctor(&arguments),
         Command::Inputs(arguments) => tooling::inputs(&arguments),
         Command::Schema(arguments) => tooling::schema(&arguments),
         Command::Completions(arguments) => tooling::completions(&arguments),
         Command::Man(arguments) => tooling::man(&arguments),
+        Command::InternalOracle { job } => crate::oracle::serve(&job).map(|()| Exit::Done),
         Command::InternalWorker { job } => gpu::worker::serve(&job).map(|()| Exit::Done),
     };
     progress::clear();

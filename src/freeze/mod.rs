@@ -20,7 +20,7 @@ use crate::measure::{Measurer, Purpose, Workspace};
 use crate::process::interrupt;
 use crate::record::{Promise, Record};
 use crate::source::{self, Packed, Selection};
-use crate::{progress, verdict};
+use crate::{oracle, progress, verdict};
 
 /// Measures the working tree. Nothing is sealed, so a failed check is shown and not refused.
 pub fn run(artifact: &Artifact, machine: &Machine) -> Result<Record> {
@@ -30,6 +30,7 @@ pub fn run(artifact: &Artifact, machine: &Machine) -> Result<Record> {
     let mut measurer = Measurer::new(&workspace, None, Purpose::Author);
     let measured = measurer
         .prepare(None)
+        .and_then(|()| oracle::add_checks(&mut measurer, None))
         .and_then(|()| measurer.batch(artifact.plan.manifest.runs))
         .and_then(|()| measurer.record());
     measured.map_err(|error| workspace.keep_logs(error))
@@ -50,7 +51,10 @@ pub fn freeze(committed: &Committed, machine: &Machine, sealing: &Sealing<'_>) -
     let (source, workspace) = committed.export(machine, sealing.inputs)?;
     let seal = || {
         let mut measurer = Measurer::new(&workspace, Some(committed.commit.clone()), Purpose::Author);
-        let measured = measurer.prepare(None).and_then(|()| measurer.until_tight());
+        let measured = measurer
+            .prepare(None)
+            .and_then(|()| oracle::add_checks(&mut measurer, None))
+            .and_then(|()| measurer.until_tight());
         let record = measured.map_err(|error| stray::list_untracked(error, committed))?;
         record.require_correct()?;
         let promises = verdict::promises(&record);

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use advice::advise;
 pub use driver::Gpu;
 pub use parity::ParityResult;
-pub use task::{BufferSpec, Task};
+pub use task::{BufferSpec, Role, Task};
 pub use workload::{Resources, Workload};
 
 use crate::error::Error;

@@ -28,6 +28,16 @@ pub fn read(path: &Path, dtype: Dtype) -> Result<Vec<u8>> {
         .map_err(|error| error.about(path.file_name().unwrap_or_default().display()))
 }
 
+/// Writes the elements' bytes as an array of one dimension.
+pub fn write(path: &Path, dtype: Dtype, bytes: &[u8]) -> Result<()> {
+    // With the magic, the version and this length, the data starts at byte 128.
+    const HEADER: usize = 118;
+    let (kind, len) = (descriptions(dtype)[0], bytes.len() / dtype.size());
+    let fields = format!("{{'descr': '<{kind}', 'fortran_order': False, 'shape': ({len},), }}");
+    let header = format!("{fields:<0$}\n", HEADER - 1);
+    std::fs::write(path, [MAGIC, &[1, 0, HEADER as u8, 0], header.as_bytes(), bytes].concat()).or_cannot("write", path)
+}
+
 fn parse(mut file: Vec<u8>, dtype: Dtype) -> Result<Vec<u8>> {
     let (header, start) =
         header(&file).ok_or_else(|| Error::new("this is not a .npy file").note("write it with numpy.save"))?;

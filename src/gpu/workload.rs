@@ -214,6 +214,16 @@ impl<'a> Workload<'a> {
         Ok(outputs)
     }
 
+    /// Runs the path once on zeroed outputs and checks nothing, as a plain test would.
+    pub fn run_unchecked(&self) -> Attempt<Vec<Vec<u8>>> {
+        for (placed, _) in self.buffers().filter(|(_, buffer)| buffer.role != Role::Input) {
+            self.gpu.fill(placed.memory.address, placed.memory.bytes, 0)?;
+        }
+        self.restore()?;
+        self.launch()?;
+        self.outputs()
+    }
+
     /// Fails if a guard zone or an input has changed.
     pub(super) fn check_memory(&self) -> Attempt<()> {
         for (placed, buffer) in self.buffers() {

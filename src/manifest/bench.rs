@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Buffer, Cache, Expr, Launch, Parity};
+use super::{Buffer, Cache, Expr, Launch, Oracle, Parity};
 use crate::formula::Params;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,8 @@ pub struct Bench {
     pub flops: Option<Expr>,
     /// Another bench whose outputs must equal this one's.
     pub parity: Option<Parity>,
+    /// A float64 reference that the kernels must agree with.
+    pub oracle: Option<Oracle>,
 
     /// A shell command that builds the program.
     pub build: Option<String>,
@@ -81,6 +83,7 @@ impl Default for Bench {
             bytes: None,
             flops: None,
             parity: None,
+            oracle: None,
             build: None,
             run: None,
             env: BTreeMap::new(),
@@ -101,7 +104,12 @@ impl Bench {
     /// The files that it names.
     pub fn files(&self) -> impl Iterator<Item = &String> {
         let buffers = self.buffers.values().filter_map(|buffer| buffer.file.as_ref());
-        self.source.iter().chain(buffers).chain(self.forbid.iter().filter_map(|forbid| forbid.source.as_ref()))
+        let reference = self.oracle.iter().filter_map(|oracle| oracle.reference.as_ref());
+        self.source
+            .iter()
+            .chain(buffers)
+            .chain(reference)
+            .chain(self.forbid.iter().filter_map(|forbid| forbid.source.as_ref()))
     }
 
     pub fn time_limit(&self) -> Duration {

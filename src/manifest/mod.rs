@@ -3,6 +3,7 @@
 mod bench;
 mod kernel;
 mod load;
+mod oracle;
 mod plan;
 pub mod probe;
 mod rows;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use bench::{Ab, Arm, Bench, Forbid, Library};
 pub use kernel::{Buffer, Cache, Dtype, Expr, Launch, Parity};
 pub use load::{FILE_NAME, line_of};
+pub use oracle::{Oracle, Special};
 pub use plan::{Plan, relative_to};
 pub use rows::{Row, joined};
 

@@ -21,17 +21,17 @@ pub struct Fault {
     pub near: String,
 }
 
-type Checked = std::result::Result<(), Fault>;
+pub(super) type Checked = std::result::Result<(), Fault>;
 
-fn near<T>(text: &str, result: Result<T>) -> Checked {
+pub(super) fn near<T>(text: &str, result: Result<T>) -> Checked {
     result.map(drop).map_err(|error| Fault { error, bench: None, near: text.into() })
 }
 
-fn require(holds: bool, text: &str, message: impl Into<String>) -> Checked {
+pub(super) fn require(holds: bool, text: &str, message: impl Into<String>) -> Checked {
     near(text, if holds { Ok(()) } else { Err(Error::new(message)) })
 }
 
-fn relative(path: &str) -> Checked {
+pub(super) fn relative(path: &str) -> Checked {
     require(
         !path.starts_with(['/', '~']) && !path.contains('\0'),
         path,
@@ -39,7 +39,7 @@ fn relative(path: &str) -> Checked {
     )
 }
 
-fn variable(name: &str) -> Checked {
+pub(super) fn variable(name: &str) -> Checked {
     let plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     require(plain, name, format!("`{name}` is not the name of a variable"))
 }
@@ -102,6 +102,7 @@ impl Manifest {
             ("bytes", bench.bytes.is_some()),
             ("flops", bench.flops.is_some()),
             ("parity", bench.parity.is_some()),
+            ("oracle", bench.oracle.is_some()),
         ];
         let command_keys = [
             ("run", bench.run.is_some()),
@@ -198,7 +199,8 @@ fn validate_formulas(row: &Row<'_>) -> Checked {
             number(argument).map_err(|fault| Fault { near: format!("\"{}\"", argument.0), ..fault })?;
         }
     }
-    bench.bytes.iter().chain(&bench.flops).chain(bench.defines.values()).try_for_each(number)
+    bench.bytes.iter().chain(&bench.flops).chain(bench.defines.values()).try_for_each(number)?;
+    bench.oracle.iter().try_for_each(|oracle| oracle.validate(row))
 }
 
 fn validate_ab(bench: &Bench, ab: &Ab) -> Checked {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Conditions, Failure, Kind, Record, Scalar, Timer, Uses};
+use super::{Class, Conditions, Correctness, Failure, Kind, Record, Scalar, Timer, Uses};
 
 /// The version of the rule that makes bands and judges against them. A change to either is a new version.
 pub const RULE: &str = "kernelseal.rule/1";
@@ -80,10 +80,18 @@ pub struct Claims<'a> {
     pub conditions: &'a Conditions,
     pub promises: &'a [Promise],
     pub failures: &'a [Failure],
+    /// The original's checks, for the seeds that a fresh run replays.
+    pub correctness: &'a [Correctness],
 }
 
 impl Record {
     pub fn claims<'a>(&'a self, promises: &'a [Promise]) -> Claims<'a> {
-        Claims { commit: self.commit.as_deref(), conditions: &self.conditions, promises, failures: &self.failures }
+        Claims {
+            commit: self.commit.as_deref(),
+            conditions: &self.conditions,
+            promises,
+            failures: &self.failures,
+            correctness: &self.correctness,
+        }
     }
 }

@@ -4,6 +4,7 @@ pub mod explain;
 pub mod json;
 pub mod lint;
 pub mod machine;
+pub mod oracle;
 pub mod sarif;
 pub mod terminal;
 mod text;

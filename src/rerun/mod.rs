@@ -14,7 +14,7 @@ use crate::measure::{self, Measurer, Purpose, Workspace};
 use crate::process::{Sandbox, interrupt};
 use crate::record::Record;
 use crate::verdict::{self, Comparison};
-use crate::{progress, source};
+use crate::{oracle, progress, source};
 
 pub struct Options<'a> {
     pub signer: &'a Signer,
@@ -65,6 +65,12 @@ pub fn commands(runnable: &Runnable, frozen_code: bool) -> Vec<String> {
                 bench.launch.iter().map(|launch| launch.kernel.as_str()).collect::<Vec<_>>().join(", ")
             ));
         }
+        if let Some(oracle) = &bench.oracle {
+            let compiled = oracle.reference.iter().flat_map(|source| {
+                [format!("compile  c++ {source}"), format!("call     {} of {source}", oracle.function)]
+            });
+            lines.extend(compiled.chain(oracle.command.iter().map(|command| format!("run      {command} FOLDER..."))));
+        }
     }
     let mut seen = std::collections::HashSet::new();
     lines.retain(|line| seen.insert(line.clone()));
@@ -86,6 +92,7 @@ pub fn rerun(runnable: &Runnable, machine: &Machine, options: Options<'_>) -> Re
 
     let measured = measurer
         .prepare(frozen)
+        .and_then(|()| oracle::add_checks(&mut measurer, Some(&original.correctness.checks)))
         .and_then(|()| measurer.until_settled(claims, options.runs.unwrap_or(plan.manifest.runs)));
     interrupt::check().map_err(|error| workspace.keep_logs(error))?;
     let (record, stopped) = match measured {

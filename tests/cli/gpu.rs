@@ -4,7 +4,8 @@
 
 use crate::scratch::{Scratch, project};
 
-const DAY07: [&str; 2] = ["artifacts/day07/kernelseal.toml", "kernels/preprocess.cu"];
+const DAY07: [&str; 3] =
+    ["artifacts/day07/kernelseal.toml", "kernels/preprocess.cu", "kernels/preprocess_reference.cpp"];
 
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(project(&format!("tests/fixtures/gpu/{name}"))).unwrap()

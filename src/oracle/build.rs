@@ -1,0 +1,99 @@
+//! Compiles a C or C++ reference twice: as it is written, and with `double` made `float`, for the controls.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::reference::Program;
+use crate::error::{Error, OrCannot, Result};
+use crate::manifest::{Bench, Oracle};
+use crate::measure::Workspace;
+use crate::process::{Finished, Runner, which};
+use crate::progress;
+
+const MAIN: &str = include_str!("../../kernels/call_reference.hpp");
+const HEADERS: [&str; 6] = ["cmath", "cstdio", "cstdlib", "tuple", "type_traits", "vector"];
+/// No contraction, so that the reference gives the same bits on every processor. The last three let C through.
+const FLAGS: [&str; 6] = ["-std=c++17", "-O2", "-ffp-contract=off", "-w", "-fpermissive", "-Drestrict=__restrict__"];
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// A function of a file, and its count of arguments. Benches that agree on these share a program.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Recipe {
+    source: String,
+    function: String,
+    arguments: usize,
+}
+
+impl Recipe {
+    pub fn of(bench: &Bench, oracle: &Oracle) -> Option<Recipe> {
+        let (source, function) = (oracle.reference.clone()?, oracle.function.clone());
+        Some(Recipe { source, function, arguments: oracle.arguments(bench).len() })
+    }
+
+    /// The system's headers come first, since they would not survive the change of type.
+    fn wrapper(&self, path: &Path, text: &str, narrow: bool) -> String {
+        let included = text.lines().filter_map(|line| Some(line.trim().strip_prefix("#include <")?.split_once('>')?.0));
+        let headers = HEADERS.into_iter().chain(included.filter(|_| narrow));
+        let mut wrapper: String = headers.map(|header| format!("#include <{header}>\n")).collect();
+        wrapper += if narrow { "#define double float\n" } else { "" };
+        wrapper += &format!("#define main kernelseal_unused_main\n#include \"{}\"\n", path.display());
+        wrapper += &format!("#undef main\n#undef double\n#define KERNELSEAL_NARROW {narrow}\n");
+        wrapper += &format!("#define KERNELSEAL_FUNCTION {}\n", self.function);
+        wrapper + &format!("#define KERNELSEAL_ARGUMENTS {}\n#line 1 \"call_reference.hpp\"\n{MAIN}", self.arguments)
+    }
+
+    pub fn build(&self, workspace: &Workspace<'_>, index: usize) -> Result<Program> {
+        let compiler = ["g++", "c++", "clang++"].into_iter().find_map(which).ok_or_else(|| {
+            Error::new(format!("{} needs a C++ compiler, and none is on the PATH", self.source))
+                .note("install one: sudo apt install g++")
+        })?;
+        progress::step(&format!("Compiling {} of {}", self.function, self.source));
+        let (text, runner) = (workspace.read(&self.source)?, &workspace.runner);
+        let (path, kept) = (runner.folder.join(&self.source), workspace.scratch.path());
+        let program = |narrow: bool| kept.join(format!("reference-{index}-{}", u8::from(narrow)));
+        let make =
+            |narrow: bool| compile(runner, &compiler, &self.wrapper(&path, &text, narrow), narrow, program(narrow));
+        let (wide, narrow) = std::thread::scope(|scope| {
+            let narrow = scope.spawn(|| make(true));
+            (make(false), narrow.join().ok().and_then(Result::ok))
+        });
+        let wide = wide?;
+        workspace.log("oracle", &format!("compiling {}", self.source), wide.text().as_bytes())?;
+        if !wide.succeeded() {
+            return Err(self.explain(&wide, &runner.folder));
+        }
+        let narrow = narrow.is_some_and(|finished| finished.succeeded()).then(|| program(true));
+        if narrow.is_none() {
+            progress::warn(&format!("{} does not compile in float, so its controls run in double", self.source));
+        }
+        Ok(Program::Compiled { wide: program(false), narrow })
+    }
+
+    fn explain(&self, finished: &Finished, folder: &Path) -> Error {
+        let text = finished.text().replace(&format!("{}/", folder.display()), "");
+        let errors: Vec<&str> = text.lines().filter(|line| line.contains("error")).take(6).collect();
+        let Some(first) = errors.first() else { return finished.failure(&format!("compiling {}", self.source)) };
+        if first.starts_with("call_reference.hpp") && first.contains("declared") {
+            return Error::new(format!("{} has no function named {}", self.source, self.function))
+                .note("name it in the oracle's `function`");
+        }
+        let error = Error::new(format!("the reference {} does not compile", self.source));
+        errors.iter().fold(error, |error, line| error.note(format!("| {line}")))
+    }
+}
+
+/// Builds in a folder of its own, since a sandbox may not write where the program is kept.
+fn compile(runner: &Runner, compiler: &Path, wrapper: &str, narrow: bool, program: PathBuf) -> Result<Finished> {
+    let scratch = tempfile::tempdir().or_cannot("write in", std::env::temp_dir())?;
+    let (source, built) = (scratch.path().join("reference.cpp"), scratch.path().join("reference"));
+    std::fs::write(&source, wrapper).or_cannot("write", &source)?;
+    let mut arguments: Vec<OsString> = vec![compiler.into()];
+    arguments.extend(FLAGS.into_iter().chain(narrow.then_some("-fsingle-precision-constant")).map(OsString::from));
+    arguments.extend(["-o".into(), built.clone().into(), source.into()]);
+    let finished = runner.writing_to(scratch.path()).run(&arguments, TIME_LIMIT)?;
+    if finished.succeeded() {
+        crate::files::create_once(&program, &crate::files::read_regular(&built, 256 << 20)?, 0o700)?;
+    }
+    Ok(finished)
+}

@@ -1,0 +1,1 @@
+//! The oracle on CPU models of kernels.

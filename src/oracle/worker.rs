@@ -1,0 +1,140 @@
+//! The oracle's worker process: it runs the references and launches the kernels, and sends back a result for each row.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::case::Case;
+use super::reference::{External, Program};
+use super::trial::{Counterexample, Findings, Subject, Trial};
+use super::values::{Inputs, Operator, Outputs, decode_all, encode_all};
+use crate::error::{Error, OrCannot, Result};
+use crate::gpu::worker::{self, Modules};
+use crate::gpu::{Attempt, Gpu, Task, Workload};
+use crate::manifest::{Dtype, Manifest, Row};
+use crate::process::Runner;
+use crate::toolchain::Module;
+
+pub const SUBCOMMAND: &str = "internal-oracle";
+
+/// Which cases to judge.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Scope {
+    Seeds(Vec<u32>),
+    Replay(Case),
+    /// The usual check, for comparison: one launch of the timed shape and fill, with customary bounds and no guards.
+    Allclose,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub row: String,
+    pub module: Module,
+    pub cubin: PathBuf,
+    pub program: Program,
+    pub scope: Scope,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub manifest: Manifest,
+    pub orders: Vec<Order>,
+}
+
+/// One for each order, in turn. An error is its message and its notes.
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub findings: std::result::Result<Findings, (String, Vec<String>)>,
+    pub seconds: f64,
+}
+
+/// Stops after a fault or a hang. The parent starts another worker for the orders that are left.
+pub fn serve(path: &Path) -> Result<()> {
+    worker::serve_with(path, |job: Job| {
+        let folder = std::env::current_dir().or_cannot("find", "the artifact's folder")?;
+        let environment = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        let plain = Runner { folder, environment: environment.collect(), sandbox: None };
+        let (mut gpu, mut modules) = (Gpu::open(worker::START_UP)?, Modules::default());
+        let rows = job.manifest.rows();
+        for order in &job.orders {
+            let row = rows.iter().find(|row| row.name == order.row).ok_or_else(|| Error::new("a row is missing"))?;
+            let mut runner = plain.clone();
+            runner.environment.extend(row.env.iter().map(|(name, value)| (name.clone(), value.into())));
+            gpu.patience = row.bench.time_limit().max(Duration::from_millis(1));
+            let start = Instant::now();
+            let mut kernel = Kernel { gpu: &gpu, modules: &mut modules, row, order, folder: &runner.folder };
+            let findings = examine(&mut kernel, &runner);
+            // After an error the context may be spoilt too.
+            let stop = findings.as_ref().map_or(true, |it| it.failure.as_ref().is_some_and(Counterexample::is_fatal));
+            let findings = findings.map_err(|error| (error.message, error.notes));
+            worker::emit(&Reply { findings, seconds: start.elapsed().as_secs_f64() });
+            if stop {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn examine(kernel: &mut Kernel<'_>, runner: &Runner) -> Result<Findings> {
+    let (row, order) = (kernel.row, kernel.order);
+    let oracle = row.bench.oracle.as_ref().ok_or_else(|| Error::new("it has no oracle"))?;
+    let operator = Operator { row, oracle, folder: &runner.folder };
+    let reference = External { program: &order.program, operator: &operator, runner };
+    let (cases, fixed) = match &order.scope {
+        Scope::Allclose => {
+            let narrow =
+                row.bench.buffers.values().any(|it| it.dtype.is_float() && it.dtype.size() < Dtype::F32.size());
+            let bound = if narrow { 1e-2 } else { 1e-4 };
+            (vec![Case::own()], Some((bound, bound)))
+        }
+        Scope::Replay(case) => {
+            if let Some(name) = case.shape.keys().find(|name| !oracle.ranges.contains_key(*name)) {
+                return Err(Error::new(format!("the case sets {name}, which has no range in this bench")));
+            }
+            (vec![case.clone()], oracle.fixed_bounds())
+        }
+        Scope::Seeds(seeds) => {
+            let mut cases = seeds.iter().map(|seed| operator.cases(*seed)).collect::<Result<Vec<_>>>()?.concat();
+            cases.extend(oracle.own_shape.then(Case::own));
+            (cases, oracle.fixed_bounds())
+        }
+    };
+    Trial::new(&operator, &reference, fixed)?.run(kernel, &cases, matches!(order.scope, Scope::Seeds(_)))
+}
+
+struct Kernel<'a> {
+    gpu: &'a Gpu,
+    modules: &'a mut Modules,
+    row: &'a Row<'a>,
+    order: &'a Order,
+    folder: &'a Path,
+}
+
+impl Subject for Kernel<'_> {
+    fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
+        let row = Row { params: inputs.params.clone(), ..self.row.clone() };
+        let task = Task::new(&row, &self.order.module, self.folder)?;
+        let module = self.modules.get(self.gpu, &self.order.cubin)?;
+        let mut workload = Workload::new(self.gpu, module, &task, &mut |buffer| {
+            let filled = inputs.arrays.iter().find(|array| array.spec.name == buffer.name && !array.values.is_empty());
+            Ok(filled.map(|array| encode_all(buffer.dtype, &array.values)))
+        })?;
+        let mut distinct = Vec::new();
+        if matches!(self.order.scope, Scope::Allclose) {
+            distinct.push(workload.run_unchecked()?);
+        } else {
+            for _ in 0..launches {
+                let outputs = workload.run_checked()?;
+                if !distinct.contains(&outputs) {
+                    distinct.push(outputs);
+                }
+            }
+        }
+        let decode = |outputs: &Vec<Vec<u8>>| {
+            task.outputs().zip(outputs).map(|(buffer, bytes)| decode_all(buffer.dtype, bytes)).collect()
+        };
+        Ok(distinct.iter().map(decode).collect())
+    }
+}
