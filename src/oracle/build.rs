@@ -32,7 +32,7 @@ impl Recipe {
     }
 
     /// The system's headers come first, since they would not survive the change of type.
-    fn wrapper(&self, path: &Path, text: &str, narrow: bool) -> String {
+    pub fn wrapper(&self, path: &Path, text: &str, narrow: bool) -> String {
         let included = text.lines().filter_map(|line| Some(line.trim().strip_prefix("#include <")?.split_once('>')?.0));
         let headers = HEADERS.into_iter().chain(included.filter(|_| narrow));
         let mut wrapper: String = headers.map(|header| format!("#include <{header}>\n")).collect();
@@ -83,13 +83,17 @@ impl Recipe {
     }
 }
 
+pub fn flags(narrow: bool) -> impl Iterator<Item = &'static str> {
+    FLAGS.into_iter().chain(narrow.then_some("-fsingle-precision-constant"))
+}
+
 /// Builds in a folder of its own, since a sandbox may not write where the program is kept.
 fn compile(runner: &Runner, compiler: &Path, wrapper: &str, narrow: bool, program: PathBuf) -> Result<Finished> {
     let scratch = tempfile::tempdir().or_cannot("write in", std::env::temp_dir())?;
     let (source, built) = (scratch.path().join("reference.cpp"), scratch.path().join("reference"));
     std::fs::write(&source, wrapper).or_cannot("write", &source)?;
     let mut arguments: Vec<OsString> = vec![compiler.into()];
-    arguments.extend(FLAGS.into_iter().chain(narrow.then_some("-fsingle-precision-constant")).map(OsString::from));
+    arguments.extend(flags(narrow).map(OsString::from));
     arguments.extend(["-o".into(), built.clone().into(), source.into()]);
     let finished = runner.writing_to(scratch.path()).run(&arguments, TIME_LIMIT)?;
     if finished.succeeded() {

@@ -1,5 +1,6 @@
 //! Runs a reference, many cases to a process. Only a worker does this, so it is inside the guard and the sandbox.
 
+use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -32,7 +33,7 @@ pub enum Program {
 pub struct External<'a> {
     pub program: &'a Program,
     pub operator: &'a Operator<'a>,
-    pub runner: &'a Runner,
+    pub run: &'a (dyn Fn(&[OsString]) -> Result<()> + Sync),
 }
 
 impl Reference for External<'_> {
@@ -47,17 +48,18 @@ impl Reference for External<'_> {
     }
 }
 
-impl External<'_> {
-    fn run(&self, arguments: &[std::ffi::OsString]) -> Result<()> {
-        let finished = self.runner.run(arguments, TIME_LIMIT)?;
-        match finished.ending {
-            Ending::Exited(0) => Ok(()),
-            Ending::TimedOut(limit) => Err(Error::new(format!("the reference took over {} s", limit.as_secs()))
-                .note("narrow the oracle's `ranges`; if the timed shape is too large, set `own_shape = false`")),
-            _ => Err(finished.failure("the reference")),
-        }
+/// Runs one process of a reference to its end.
+pub fn run(runner: &Runner, arguments: &[OsString]) -> Result<()> {
+    let finished = runner.run(arguments, TIME_LIMIT)?;
+    match finished.ending {
+        Ending::Exited(0) => Ok(()),
+        Ending::TimedOut(limit) => Err(Error::new(format!("the reference took over {} s", limit.as_secs()))
+            .note("narrow the oracle's `ranges`; if the timed shape is too large, set `own_shape = false`")),
+        _ => Err(finished.failure("the reference")),
     }
+}
 
+impl External<'_> {
     /// Deals the calls out in turn, since they come in order of size.
     fn side_by_side(&self, program: &Path, calls: &[&Inputs], scratch: &Path) -> Result<Vec<Outputs>> {
         let elements: usize = calls.iter().map(|call| call.elements()).sum();
@@ -98,7 +100,7 @@ impl External<'_> {
             }
         }
         file.flush().or_cannot("write", &given)?;
-        self.run(&[program.into(), given.into(), taken.clone().into()])?;
+        (self.run)(&[program.into(), given.into(), taken.clone().into()])?;
 
         let results = std::fs::read(&taken).or_cannot("read", &taken)?;
         let mut rest = results.as_slice();
@@ -128,7 +130,7 @@ impl External<'_> {
                 let mut arguments = Runner::shell(&format!("{} \"$@\"", line.trim_end()));
                 arguments.push("reference".into());
                 arguments.extend(folders[at..].iter().take(MOST_FOLDERS).map(Into::into));
-                self.run(&arguments)?;
+                (self.run)(&arguments)?;
             }
             all.push(call.outputs().map(|spec| read_output(&path(spec), spec)).collect::<Result<_>>()?);
         }

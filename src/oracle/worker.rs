@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
-use super::reference::{External, Program};
+use super::reference::{self, External, Program};
 use super::trial::{Counterexample, Findings, Subject, Trial};
 use super::values::{Inputs, Operator, Outputs, decode_all, encode_all};
 use crate::error::{Error, OrCannot, Result};
@@ -81,7 +81,8 @@ fn examine(kernel: &mut Kernel<'_>, runner: &Runner) -> Result<Findings> {
     let (row, order) = (kernel.row, kernel.order);
     let oracle = row.bench.oracle.as_ref().ok_or_else(|| Error::new("it has no oracle"))?;
     let operator = Operator { row, oracle, folder: &runner.folder };
-    let reference = External { program: &order.program, operator: &operator, runner };
+    let reference =
+        External { program: &order.program, operator: &operator, run: &|arguments| reference::run(runner, arguments) };
     let (cases, fixed) = match &order.scope {
         Scope::Allclose => {
             let narrow =

@@ -1,0 +1,167 @@
+//! `oracle`, and its part in the seal.
+
+use crate::scratch::Scratch;
+
+const KERNELS: &str = r#"
+__global__ void twice(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = 2 * x[i];
+}
+
+__global__ void whole_warps(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = i < n / 32 * 32 ? 2 * x[i] : x[i];
+}
+
+__global__ void traps(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (n == 129) __trap();
+    if (i < n) y[i] = 2 * x[i];
+}
+
+__global__ void spins(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    for (const long long start = clock64(); n == 129 && clock64() - start < 4e9;) {}
+    if (i < n) y[i] = 2 * x[i];
+}
+"#;
+const REFERENCE: &str = "void reference(const double* x, double* y, int n) { while (n--) y[n] = 2 * x[n]; }\n";
+const COMPILED: &str = r#"oracle.reference = "reference.cpp""#;
+
+fn bench(kernel: &str, oracle: &str) -> String {
+    format!(
+        r#"[[bench]]
+           name = "{kernel}"
+           source = "kernels.cu"
+           params.n = 4096
+           samples = 20
+           buffers.x = {{ type = "f32", len = "n", seed = 1 }}
+           buffers.y = {{ type = "f32", len = "n", output = true }}
+           launch = [{{ kernel = "{kernel}", grid = "ceil(n / 128)", block = 128, args = ["x", "y", "n"] }}]
+           oracle.ranges.n = [1, 5000]
+           {oracle}
+        "#
+    )
+}
+
+fn artifact(manifest: &str) -> Scratch {
+    Scratch::with(&[("kernels.cu", KERNELS), ("reference.cpp", REFERENCE), ("kernelseal.toml", manifest)])
+}
+
+#[test]
+fn mistakes_are_named_before_a_gpu_is_looked_for() {
+    let scratch = artifact(&bench("twice", COMPILED));
+    scratch.run("oracle --bench twise").exits(2).says("did you mean twice?");
+    scratch.run("oracle --case n=3").exits(2).says("SHAPE:VALUES:SEED");
+    scratch.write("kernelseal.toml", "[[bench]]\nrun = \"true\"\n");
+    scratch.run("oracle").exits(2).says("no bench declares a reference");
+}
+
+#[test]
+fn a_reference_is_part_of_what_must_be_committed() {
+    let scratch = artifact(&bench("twice", r#"oracle.reference = "other.cpp""#));
+    scratch.write("other.cpp", REFERENCE);
+    scratch.run("freeze").exits(2).says("other.cpp");
+}
+
+mod gpu {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::scratch::project;
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn a_kernel_that_is_right_only_on_the_timed_shape_is_refused_and_its_case_replays() {
+        let scratch = artifact(&bench("whole_warps", COMPILED));
+        scratch.run("oracle --allclose").exits(0);
+        scratch.run("freeze -o a.kseal").exits(1).says("whole_warps.oracle").says("--case n=1:");
+        assert!(!scratch.path("a.kseal").exists());
+        let failure = scratch.run("oracle --format json").exits(1).json()["benches"][0]["failure"].clone();
+        let replay = failure["replay"].as_str().unwrap().strip_prefix("kernelseal ").unwrap();
+        scratch.run(replay).exits(1).says(failure["detail"].as_str().unwrap());
+        let finding = scratch.run("oracle --format sarif").exits(1).json()["runs"][0]["results"][0].clone();
+        assert_eq!(finding["locations"][0]["physicalLocation"]["region"]["startLine"], 7);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn a_fault_and_a_hang_name_their_case_and_later_benches_are_still_judged() {
+        let hasty = format!("{COMPILED}\ntimeout = 0.5");
+        let scratch = artifact(&[bench("traps", COMPILED), bench("spins", &hasty), bench("twice", COMPILED)].concat());
+        let benches = scratch.run("oracle --format json").exits(1).json()["benches"].clone();
+        for (at, kind) in ["fault", "hang"].into_iter().enumerate() {
+            assert_eq!(benches[at]["failure"]["kind"], kind);
+            assert!(benches[at]["failure"]["case"].as_str().unwrap().starts_with("n=129:"));
+        }
+        assert_eq!(benches[2]["passed"], true);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn a_rerun_replays_the_seeds_and_without_a_compiler_cannot_tell() {
+        let mut scratch = artifact(&bench("twice", COMPILED));
+        let frozen = scratch.run("freeze --runs 2 -o a.kseal --format json").exits(0);
+        assert_eq!(frozen.number("twice.oracle")["class"], "exact");
+        let seeds = |report: Value| report["correctness"][0]["seeds"].as_array().unwrap().clone();
+        let rerun = scratch.run("rerun a.kseal --yes -o b.kseal --format json").says("compile c++ reference.cpp");
+        assert_eq!(rerun.number("twice.oracle")["outcome"], "held");
+        let (first, second) = (seeds(frozen.json()), seeds(scratch.run("show b.kseal --format json").json()));
+        assert!(second.len() == 2 && second[0] == first[0] && second[1] != first[0]);
+
+        scratch.set("PATH", scratch.outside("tmp"));
+        let bare = scratch.run("rerun a.kseal --yes --frozen-code --format json").says("C++ compiler");
+        assert_eq!(bare.number("twice.oracle")["outcome"], "inconclusive");
+        assert_eq!(bare.number("twice.registers")["outcome"], "held");
+    }
+
+    #[test]
+    #[ignore = "needs a GPU, nvcc and NumPy"]
+    fn a_command_is_a_reference_and_a_disagreement_in_a_rerun_is_broken() {
+        let script = "import os, sys, numpy\nfor at in sys.argv[1:]:\n    \
+                      numpy.save(at + '/out/y.npy', int(os.environ['FACTOR']) * numpy.load(at + '/in/x.npy'))\n";
+        let manifest = format!("pass_env = [\"FACTOR\"]\n{}", bench("twice", r#"oracle.command = "python3 twice.py""#));
+        let mut scratch = artifact(&manifest);
+        scratch.commit(&[("twice.py", script)]);
+        scratch.set("FACTOR", "2");
+        scratch.run("freeze --runs 2 -o a.kseal").exits(0);
+        scratch.set("FACTOR", "3");
+        let rerun = scratch.run("rerun a.kseal --yes --format json").exits(1);
+        assert_eq!(rerun.number("twice.oracle")["outcome"], "broken");
+    }
+
+    /// Prints the table of docs/oracle.md, with `--nocapture`. Each seed is judged on its own.
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn every_planted_bug_of_the_corpus_is_caught_and_no_correct_kernel_is_flagged() {
+        const SEEDS: usize = 10;
+        let scratch = Scratch::new();
+        let judge = |flags: &str| {
+            let start = std::time::Instant::now();
+            let ran = scratch.run(&format!("oracle '{}' --format json {flags}", project("artifacts/corpus"))).exits(1);
+            println!("{flags}: {:.1} s, with compiling", start.elapsed().as_secs_f64());
+            ran.json()["benches"].as_array().unwrap().clone()
+        };
+        let baseline = judge("--allclose");
+        let rounds: Vec<Vec<Value>> = (1..=SEEDS).map(|seed| judge(&format!("--seed {seed}"))).collect();
+
+        println!("| Kernel | One-shape `allclose` | Seeds that flag it | Seconds a seed | Case of seed 1 |");
+        println!("|---|---|---|---|---|");
+        let (mut misjudged, mut bugs, mut slipped) = (Vec::new(), 0, 0);
+        for (at, plain) in baseline.iter().enumerate() {
+            let name = plain["bench"].as_str().unwrap();
+            let flagged = rounds.iter().filter(|round| round[at]["passed"] == false).count();
+            let seconds = rounds.iter().map(|round| round[at]["seconds"].as_f64().unwrap()).sum::<f64>() / SEEDS as f64;
+            let case = rounds[0][at]["failure"]["case"].as_str().map_or(String::new(), |case| format!("`{case}`"));
+            let allclose = if plain["passed"] == true { "passes" } else { "fails" };
+            println!("| {name} | {allclose} | {flagged} | {seconds:.2} | {case} |");
+            let planted = name.starts_with("bug-");
+            bugs += usize::from(planted);
+            slipped += usize::from(planted && plain["passed"] == true);
+            let wrongly = rounds.iter().filter(|round| round[at]["passed"] == planted);
+            misjudged.extend(wrongly.map(|round| format!("{name} {} {}", round[at]["seeds"], round[at]["failure"])));
+        }
+        assert!(misjudged.is_empty(), "{}", misjudged.join("\n"));
+        assert!(2 * slipped >= bugs, "only {slipped} of {bugs} bugs pass allclose");
+    }
+}
