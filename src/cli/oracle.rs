@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::arguments::Gpu;
-use super::output::emit;
+use super::output::{complain, emit};
 use crate::error::{Error, Exit, Result, nearest};
 use crate::freeze::Request;
 use crate::machine::Machine;
@@ -95,8 +95,15 @@ pub fn oracle(arguments: &Oracle) -> Result<Exit> {
         let _turn = machine.take_turn()?;
         oracle::examine(&workspace, &modules, &rows.iter().map(|row| (row, scope(row))).collect::<Vec<_>>())
     };
-    let judged = judge().and_then(|verdicts| verdicts.into_iter().collect::<Result<Vec<_>>>());
-    let mut verdicts = judged.map_err(|error| workspace.keep_logs(error))?;
+    let judged = judge().map_err(|error| workspace.keep_logs(error))?;
+    let errors: Vec<Error> = judged.iter().filter_map(|verdict| verdict.as_ref().err().cloned()).collect();
+    let mut verdicts: Vec<_> = judged.into_iter().flatten().collect();
+    let passed = verdicts.iter().all(|verdict| verdict.check.passed);
+    // A wrong kernel outranks a bench that could not be judged, and that outranks a pass.
+    match errors.first() {
+        Some(error) if passed => return Err(workspace.keep_logs(error.clone())),
+        _ => errors.iter().for_each(complain),
+    }
     for verdict in &mut verdicts {
         if let Some(flaw) = &mut verdict.failure {
             flaw.replay = oracle::replay_command(&path.to_string_lossy(), &verdict.bench, &flaw.case);
@@ -107,6 +114,5 @@ pub fn oracle(arguments: &Oracle) -> Result<Exit> {
         Format::Json => report::json(&verdicts),
         Format::Sarif => report::sarif(&verdicts),
     };
-    let passed = verdicts.iter().all(|verdict| verdict.check.passed);
     emit(&text, false).map(|()| if passed { Exit::Done } else { Exit::Broken })
 }

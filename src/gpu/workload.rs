@@ -214,6 +214,12 @@ impl<'a> Workload<'a> {
         Ok(outputs)
     }
 
+    /// Runs the path again between guards that hold a large number. `fmaxf` and comparisons pass over a NaN, so
+    /// a maximum that reads out of bounds shows only here.
+    pub fn run_on_finite_poison(&mut self) -> Attempt<Vec<Vec<u8>>> {
+        self.pass(POISONS[1])
+    }
+
     /// Runs the path once on zeroed outputs and checks nothing, as a plain test would.
     pub fn run_unchecked(&self) -> Attempt<Vec<Vec<u8>>> {
         for (placed, _) in self.buffers().filter(|(_, buffer)| buffer.role != Role::Input) {

@@ -109,7 +109,9 @@ impl<'a> Trial<'a> {
     fn calibrate(&mut self) -> Result<()> {
         let drawn = self.operator.cases(0)?;
         let spread = drawn.iter().rev().skip(drawn.len() / 12).step_by(drawn.len().div_ceil(CALIBRATION_CASES));
-        let cases: Vec<Case> = spread.map(|case| Case { values: Pattern::Ordinary, ..case.clone() }).collect();
+        let mut cases: Vec<Case> = spread.map(|case| Case { values: Pattern::Ordinary, ..case.clone() }).collect();
+        // A large shape is evidence enough by itself, and takes long.
+        cases.dedup_by(|a, b| a.shape == b.shape && self.operator.size(&a.shape) > Some(self.operator.oracle.elements));
         let mut pending = Vec::new();
         for batch in self.batches(&cases) {
             pending.extend(self.references(batch)?);
@@ -223,7 +225,11 @@ impl<'a> Trial<'a> {
                 let (got, reference, bound) = (&launch[at], &one.reference[at], &one.bounds[at]);
                 let compared = bound.compare(spec.dtype, got, reference, nan_in);
                 if let Some(worst) = compared.worst {
-                    let unsteady = if one.launches.len() > 1 { "; launches on the same input differ" } else { "" };
+                    let unsteady = if one.launches.len() > 1 {
+                        "; launches differ, which a race or a read out of bounds can cause"
+                    } else {
+                        ""
+                    };
                     let element = describe(got[worst], reference[worst], bound.at(worst, reference[worst]));
                     let (name, wrong, len) = (&spec.name, compared.wrong, spec.len);
                     return Some(format!("{name}[{worst}] {element}; {wrong} of {len} elements are wrong{unsteady}"));

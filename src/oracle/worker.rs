@@ -94,6 +94,9 @@ fn examine(kernel: &mut Kernel<'_>, runner: &Runner) -> Result<Findings> {
             if let Some(name) = case.shape.keys().find(|name| !oracle.ranges.contains_key(*name)) {
                 return Err(Error::new(format!("the case sets {name}, which has no range in this bench")));
             }
+            if !case.shape.is_empty() && operator.size(&case.shape).is_none() {
+                return Err(Error::new("the case's shape breaks a constraint, or cannot be launched"));
+            }
             (vec![case.clone()], oracle.fixed_bounds())
         }
         Scope::Seeds(seeds) => {
@@ -126,8 +129,8 @@ impl Subject for Kernel<'_> {
         if matches!(self.order.scope, Scope::Allclose) {
             distinct.push(workload.run_unchecked()?);
         } else {
-            for _ in 0..launches {
-                let outputs = workload.run_checked()?;
+            for launch in 0..launches {
+                let outputs = if launch % 2 == 0 { workload.run_checked() } else { workload.run_on_finite_poison() }?;
                 if !distinct.contains(&outputs) {
                     distinct.push(outputs);
                 }

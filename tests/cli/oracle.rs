@@ -19,6 +19,11 @@ __global__ void traps(const float* x, float* y, int n) {
     if (i < n) y[i] = 2 * x[i];
 }
 
+__global__ void peeks(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = fmaxf(2 * x[i], x[n]);
+}
+
 __global__ void spins(const float* x, float* y, int n) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     for (const long long start = clock64(); n == 129 && clock64() - start < 4e9;) {}
@@ -59,9 +64,10 @@ fn mistakes_are_named_before_a_gpu_is_looked_for() {
 
 #[test]
 fn a_reference_is_part_of_what_must_be_committed() {
-    let scratch = artifact(&bench("twice", r#"oracle.reference = "other.cpp""#));
-    scratch.write("other.cpp", REFERENCE);
-    scratch.run("freeze").exits(2).says("other.cpp");
+    let manifest = bench("twice", r#"oracle.reference = "../shared.cpp""#);
+    let scratch = Scratch::with(&[("a/kernels.cu", KERNELS), ("a/kernelseal.toml", &manifest), ("shared.cpp", "")]);
+    scratch.write("shared.cpp", REFERENCE);
+    scratch.run("freeze a").exits(2).says("shared.cpp has changes that are not committed");
 }
 
 mod gpu {
@@ -82,6 +88,12 @@ mod gpu {
         scratch.run(replay).exits(1).says(failure["detail"].as_str().unwrap());
         let finding = scratch.run("oracle --format sarif").exits(1).json()["runs"][0]["results"][0].clone();
         assert_eq!(finding["locations"][0]["physicalLocation"]["region"]["startLine"], 7);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn a_read_out_of_bounds_is_caught_even_where_a_maximum_passes_over_nan() {
+        artifact(&bench("peeks", COMPILED)).run("oracle").exits(1).says("a read out of bounds");
     }
 
     #[test]

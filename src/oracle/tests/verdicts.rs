@@ -176,7 +176,7 @@ fn one_wrong_launch_among_several_fails() {
         Ok(())
     });
     let failure = try_judge(&manifest_text("f32", "rows", ""), &SUM, &mut racy, 1).unwrap().failure.unwrap();
-    assert!(failure.detail.contains("launches on the same input differ"), "{}", failure.detail);
+    assert!(failure.detail.contains("launches differ"), "{}", failure.detail);
 }
 
 #[test]
