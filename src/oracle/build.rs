@@ -1,5 +1,6 @@
 //! Compiles a C or C++ reference twice: as it is written, and with `double` made `float`, for the controls.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,7 +19,7 @@ const FLAGS: [&str; 6] = ["-std=c++17", "-O2", "-ffp-contract=off", "-w", "-fper
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// A function of a file, and its count of arguments. Benches that agree on these share a program.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Recipe {
     source: String,
     function: String,
@@ -43,23 +44,20 @@ impl Recipe {
         wrapper + &format!("#define KERNELSEAL_ARGUMENTS {}\n#line 1 \"call_reference.hpp\"\n{MAIN}", self.arguments)
     }
 
-    pub fn build(&self, workspace: &Workspace<'_>, index: usize) -> Result<Program> {
+    /// The program, and what the compiler printed.
+    fn build(&self, runner: &Runner, text: &str, stem: &Path) -> Result<(Program, String)> {
         let compiler = ["g++", "c++", "clang++"].into_iter().find_map(which).ok_or_else(|| {
             Error::new(format!("{} needs a C++ compiler, and none is on the PATH", self.source))
                 .note("install one: sudo apt install g++")
         })?;
-        progress::step(&format!("Compiling {} of {}", self.function, self.source));
-        let (text, runner) = (workspace.read(&self.source)?, &workspace.runner);
-        let (path, kept) = (runner.folder.join(&self.source), workspace.scratch.path());
-        let program = |narrow: bool| kept.join(format!("reference-{index}-{}", u8::from(narrow)));
-        let make =
-            |narrow: bool| compile(runner, &compiler, &self.wrapper(&path, &text, narrow), narrow, program(narrow));
+        let path = runner.folder.join(&self.source);
+        let program = |narrow: bool| stem.with_extension(if narrow { "f32" } else { "f64" });
+        let make = |narrow| compile(runner, &compiler, &self.wrapper(&path, text, narrow), narrow, program(narrow));
         let (wide, narrow) = std::thread::scope(|scope| {
             let narrow = scope.spawn(|| make(true));
             (make(false), narrow.join().ok().and_then(Result::ok))
         });
         let wide = wide?;
-        workspace.log("oracle", &format!("compiling {}", self.source), wide.text().as_bytes())?;
         if !wide.succeeded() {
             return Err(self.explain(&wide, &runner.folder));
         }
@@ -67,7 +65,7 @@ impl Recipe {
         if narrow.is_none() {
             progress::warn(&format!("{} does not compile in float, so its controls run in double", self.source));
         }
-        Ok(Program::Compiled { wide: program(false), narrow })
+        Ok((Program::Compiled { wide: program(false), narrow }, wide.text()))
     }
 
     fn explain(&self, finished: &Finished, folder: &Path) -> Error {
@@ -81,6 +79,31 @@ impl Recipe {
         let error = Error::new(format!("the reference {} does not compile", self.source));
         errors.iter().fold(error, |error, line| error.note(format!("| {line}")))
     }
+}
+
+/// Builds each recipe once, several side by side.
+pub fn build_all(workspace: &Workspace<'_>, recipes: BTreeSet<Recipe>) -> BTreeMap<Recipe, Result<Program>> {
+    let at_once = std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2);
+    let (recipes, runner) = (Vec::from_iter(recipes.into_iter().enumerate()), &workspace.runner);
+    let mut programs = BTreeMap::new();
+    for group in recipes.chunks(at_once) {
+        progress::step(&format!("Compiling {}", group[0].1.source));
+        std::thread::scope(|scope| {
+            let mut started = Vec::new();
+            for (at, recipe) in group {
+                let (text, stem) = (workspace.read(&recipe.source), workspace.scratch.path().join(format!("ref-{at}")));
+                started.push((recipe, scope.spawn(move || recipe.build(runner, &text?, &stem))));
+            }
+            for (recipe, thread) in started {
+                let built = thread.join().unwrap_or_else(|_| Err(Error::new("compiling the reference failed")));
+                let log = |(program, printed): (Program, String)| {
+                    workspace.log("compile", &recipe.source, printed.as_bytes()).map(|()| program)
+                };
+                programs.insert(recipe.clone(), built.and_then(log));
+            }
+        });
+    }
+    programs
 }
 
 pub fn flags(narrow: bool) -> impl Iterator<Item = &'static str> {

@@ -14,7 +14,7 @@ mod trial;
 mod values;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 pub use case::Case;
 pub use worker::{SUBCOMMAND, Scope, serve};
@@ -57,9 +57,10 @@ pub fn examine(
     modules: &[Module],
     rows: &[(&Row<'_>, Scope)],
 ) -> Result<Vec<Result<Verdict>>> {
-    let mut programs = HashMap::new();
+    let recipes = rows.iter().filter_map(|(row, _)| Recipe::of(row.bench, row.bench.oracle.as_ref()?));
+    let programs = build::build_all(workspace, recipes.collect());
     let orders: Vec<Result<Order>> =
-        rows.iter().map(|(row, scope)| order(workspace, modules, row, scope, &mut programs)).collect();
+        rows.iter().map(|(row, scope)| order(workspace, modules, row, scope, &programs)).collect();
     let ready: Vec<Order> = orders.iter().flatten().cloned().collect();
     let mut replies: Vec<Reply> = Vec::new();
     while let Some(next) = ready.get(replies.len()) {
@@ -91,11 +92,11 @@ fn order(
     modules: &[Module],
     row: &Row<'_>,
     scope: &Scope,
-    programs: &mut HashMap<Recipe, Result<Program>>,
+    programs: &BTreeMap<Recipe, Result<Program>>,
 ) -> Result<Order> {
-    let (oracle, built) = (oracle_of(row)?, programs.len());
+    let oracle = oracle_of(row)?;
     let program = match Recipe::of(row.bench, oracle) {
-        Some(recipe) => programs.entry(recipe).or_insert_with_key(|recipe| recipe.build(workspace, built)).clone()?,
+        Some(recipe) => programs[&recipe].clone()?,
         None => Program::Command(oracle.command.clone().unwrap_or_default()),
     };
     let found = modules.iter().enumerate().find(|(_, module)| module.rows.contains(&row.name));

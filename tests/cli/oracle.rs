@@ -149,13 +149,14 @@ mod gpu {
         const SEEDS: usize = 10;
         let scratch = Scratch::new();
         let judge = |flags: &str| {
-            let start = std::time::Instant::now();
             let ran = scratch.run(&format!("oracle '{}' --format json {flags}", project("artifacts/corpus"))).exits(1);
-            println!("{flags}: {:.1} s, with compiling", start.elapsed().as_secs_f64());
             ran.json()["benches"].as_array().unwrap().clone()
         };
-        let baseline = judge("--allclose");
-        let rounds: Vec<Vec<Value>> = (1..=SEEDS).map(|seed| judge(&format!("--seed {seed}"))).collect();
+        // They compile side by side, and take turns on the GPU.
+        let (baseline, rounds): (_, Vec<Vec<Value>>) = std::thread::scope(|scope| {
+            let seeds: Vec<_> = (1..=SEEDS).map(|seed| scope.spawn(move || judge(&format!("--seed {seed}")))).collect();
+            (judge("--allclose"), seeds.into_iter().map(|seed| seed.join().unwrap()).collect())
+        });
 
         println!("| Kernel | One-shape `allclose` | Seeds that flag it | Seconds a seed | Case of seed 1 |");
         println!("|---|---|---|---|---|");
