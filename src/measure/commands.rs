@@ -72,9 +72,9 @@ impl Commands {
             let kept =
                 manifest.keep.iter().any(|glob| workspace.plan.path(glob).is_ok_and(|glob| matches(&glob, &name)));
             // With no build, a command that names a committed program plainly means that program.
-            let meant = rows
-                .iter()
-                .any(|row| row.bench.build.is_none() && programs::named_by(workspace, row).first() == Some(&path));
+            let meant = rows.iter().any(|row| {
+                row.bench.build.is_none() && programs::named_by(workspace, row).first() == Some(&Some(path.clone()))
+            });
             if meant {
                 self.notes
                     .push(format!("{name} was committed already built; nothing shows that it came from this source"));

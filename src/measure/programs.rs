@@ -17,11 +17,19 @@ const MOST_LISTED: usize = 64;
 /// These kernels come with the toolkit, and their names change with its version.
 const TOOLKIT_NAMESPACES: [&str; 3] = ["cub::", "thrust::", "cuda::"];
 
-/// The files of the tree that a row's command names, in order.
-pub fn named_by(workspace: &Workspace<'_>, row: &Row<'_>) -> Vec<PathBuf> {
+/// For each word of a row's command, the file of the tree that it names, if it names one.
+pub fn named_by(workspace: &Workspace<'_>, row: &Row<'_>) -> Vec<Option<PathBuf>> {
     let words = shlex::split(&row.fill_in(row.bench.run.as_deref().unwrap_or_default())).unwrap_or_default();
-    let paths = words.into_iter().filter_map(|word| workspace.runner.folder.join(word).canonicalize().ok());
-    paths.filter(|path| path.starts_with(&workspace.root) && path.is_file()).collect()
+    let file = |word: String| {
+        workspace
+            .runner
+            .folder
+            .join(word)
+            .canonicalize()
+            .ok()
+            .filter(|path| path.starts_with(&workspace.root) && path.is_file())
+    };
+    words.into_iter().map(file).collect()
 }
 
 /// The kernels of the binaries that a row ran.
@@ -37,8 +45,12 @@ pub struct Readout {
 impl Readout {
     pub fn of(workspace: &Workspace<'_>, row: &Row<'_>, ran: &[PathBuf]) -> Result<Readout> {
         let machine = workspace.machine;
-        let programs: BTreeSet<PathBuf> =
-            ran.iter().cloned().chain(named_by(workspace, row)).filter(|path| toolchain::has_gpu_code(path)).collect();
+        let programs: BTreeSet<PathBuf> = ran
+            .iter()
+            .cloned()
+            .chain(named_by(workspace, row).into_iter().flatten())
+            .filter(|path| toolchain::has_gpu_code(path))
+            .collect();
         let lacking = |lack: String| Ok(Readout { lack: Some(lack), ..Readout::default() });
         let Some(arch) = machine.arch().filter(|_| !programs.is_empty()) else { return Ok(Readout::default()) };
         let Ok(toolkit) = &machine.toolkit else {
@@ -194,7 +206,7 @@ impl Binaries {
         let mut all = String::new();
         let paths: BTreeSet<PathBuf> = command::binaries(&workspace.root)
             .into_iter()
-            .chain(named_by(workspace, row).into_iter().take(1))
+            .chain(named_by(workspace, row).into_iter().take(1).flatten())
             .collect();
         for path in paths {
             let file = path.metadata().or_cannot("read", &path)?;

@@ -98,7 +98,11 @@ fn working(promise: &Promise, row: &Row, working: &Working, comparison: &Compari
         parts.iter().map(|(label, size)| format!("  {label:<54}{:>22}\n", super::text::clip(&amount(*size), 22))),
     );
     out.extend(working.rank_test_p.map(|p| {
-        format!("  {:<54}{:>22}\n", "rank test on the runs' medians (needs under 0.05)", format!("p = {p:.3}"))
+        format!(
+            "  {:<54}{:>22}\n",
+            format!("rank test on the runs' medians (broken under {})", working.rank_test_level),
+            format!("p = {p:.3}")
+        )
     }));
     out
 }

@@ -30,7 +30,6 @@ fn tokens(source: &str, start: usize) -> Vec<Token<'_>> {
 
 /// Each top-level name, with the tokens of everything that defines it.
 fn definitions<'a>(all: &[Token<'a>]) -> HashMap<&'a str, Vec<Token<'a>>> {
-    const WRAPPERS: [&str; 5] = ["__launch_bounds__", "__attribute__", "__cluster_dims__", "alignas", "decltype"];
     let mut defined: HashMap<&str, Vec<Token<'_>>> = HashMap::new();
     let (mut statement, mut depth) = (Vec::<Token<'_>>::new(), 0usize);
     for token in all {
@@ -50,22 +49,25 @@ fn definitions<'a>(all: &[Token<'a>]) -> HashMap<&'a str, Vec<Token<'a>>> {
         statement.push(*token);
         depth = (depth + usize::from(token.text == "{")).saturating_sub(usize::from(token.text == "}"));
         if depth == 0 && matches!(token.text, ";" | "}") {
-            let named = |pair: &&[Token<'_>]| {
-                matches!(pair[1].text, "(" | "=" | "{" | ";") && !WRAPPERS.contains(&pair[0].text)
-            };
-            let head = statement.iter().position(|token| token.text == "{").map_or(statement.len(), |brace| brace + 1);
-            for name in statement[..head].windows(2).filter(named).map(|pair| pair[0].text) {
-                if name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
-                    defined.entry(last_part(name)).or_default().extend(&statement);
-                }
-                if !matches!(statement[0].text, "template" | "using") {
-                    break;
-                }
+            if let Some(name) = name_of(&statement) {
+                defined.entry(last_part(name)).or_default().extend(&statement);
             }
             statement.clear();
         }
     }
     defined
+}
+
+/// What a top-level statement defines: the word after `using`, or else the first that opens a list, a body or a value.
+fn name_of<'a>(statement: &[Token<'a>]) -> Option<&'a str> {
+    const WRAPPERS: [&str; 5] = ["__launch_bounds__", "__attribute__", "__cluster_dims__", "alignas", "decltype"];
+    let head = statement.iter().position(|token| token.text == "{").map_or(statement, |brace| &statement[..=brace]);
+    // In a template's own parameters, `=` gives a default.
+    let is_template = head.first()?.text == "template";
+    let opens = |next: &str| matches!(next, "(" | "{" | ";") || (next == "=" && !is_template);
+    let alias = head.windows(2).find(|pair| pair[0].text == "using").map(|pair| pair[1].text);
+    let is_name = |word: &str| word.starts_with(|c: char| c.is_alphabetic() || c == '_') && !WRAPPERS.contains(&word);
+    alias.or_else(|| head.windows(2).find(|pair| is_name(pair[0].text) && opens(pair[1].text)).map(|pair| pair[0].text))
 }
 
 fn last_part(name: &str) -> &str {

@@ -11,7 +11,9 @@ use crate::stats;
 const CONFIDENCE: f64 = 0.99;
 /// The rank test cannot reach its level with fewer runs a side.
 const RANKED_RUNS: usize = 5;
-const RANK_LEVEL: f64 = 0.05;
+/// Five runs a side can reach only the first level. From this many runs in all, the stricter one applies.
+const RANK_LEVELS: (f64, f64) = (0.05, 0.01);
+const STRICTLY_RANKED_RUNS: usize = 15;
 /// A printed digit worth more than this share can hide a real change, or fake one.
 const COARSE_DIGIT: f64 = 0.125;
 /// Keeps a change of exactly one band inside it, whatever the unit's rounding.
@@ -48,6 +50,8 @@ pub struct Working {
     /// The Mann-Whitney test on the runs' medians, where each side has five.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank_test_p: Option<f64>,
+    /// What that p must be under.
+    pub rank_test_level: f64,
 }
 
 pub struct Trial<'a> {
@@ -81,9 +85,12 @@ impl Trial<'_> {
 
         // A short re-run is at least as unsure as that many of the original's runs would be.
         let expected = bands.standard_error * (before.len() as f64 / after.len() as f64).sqrt();
-        let at_least = if after.len() < before.len().min(RANKED_RUNS) { expected } else { 0.0 };
+        let at_least = if after.len() < before.len() { expected } else { 0.0 };
         let (error, raw_error) = ((rerun.error * stretch).max(at_least), (rerun.raw_error * stretch).max(at_least));
+        // A longer re-run knows the spread better, and shows when the original's runs agreed by luck.
+        let longer = if after.len() > before.len() { (after.len() as f64 / before.len() as f64).sqrt() } else { 0.0 };
         let reach = |first: f64, second: f64| {
+            let first = if bands.assumed.is_some() { first } else { first.max(second * longer) };
             width(band.allowance, band.board, t * first.hypot(second)).max(band.width) + bands.assumed.unwrap_or(0.0)
         };
         let working = Working {
@@ -94,6 +101,11 @@ impl Trial<'_> {
             rerun_standard_error: error,
             rerun_sample_standard_error: rerun.floor * stretch,
             distance,
+            rank_test_level: if before.len() + after.len() < STRICTLY_RANKED_RUNS {
+                RANK_LEVELS.0
+            } else {
+                RANK_LEVELS.1
+            },
             breaks_beyond: reach(bands.raw_standard_error, raw_error),
             rank_test_p: (before.len().min(after.len()) >= RANKED_RUNS).then(|| stats::rank_test(&before, &after)),
         };
@@ -128,7 +140,7 @@ impl Trial<'_> {
                 Some("just outside a band that is partly assumed; five runs of the original would settle it")
             } else if distance.abs() <= working.breaks_beyond {
                 Some("outside the band, but within the noise of these runs; more runs would settle it")
-            } else if working.rank_test_p.is_some_and(|p| p >= RANK_LEVEL) {
+            } else if working.rank_test_p.is_some_and(|p| p >= working.rank_test_level) {
                 Some("outside the band, but the two sets of runs overlap; more runs would settle it")
             } else {
                 None

@@ -1,0 +1,184 @@
+//! Keys, trust, and checking a certificate against a fresh run.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ed25519_dalek::{Signer, SigningKey};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::commands::parrot;
+use crate::scratch::{Scratch, project};
+
+/// A repository with a bundle and its certificate, seen by someone who does not know their author. The key is in `ada.keys`.
+fn from_a_stranger() -> Scratch {
+    let mut scratch = parrot("echo time: 5.000 ms; echo VERIFY: PASS");
+    scratch.commit(&[("kernelseal.toml", "[[bench]]\nrun = './bench.sh'\n")]);
+    scratch.sh("$KS freeze -o ../a.kseal && $KS certify ../a.kseal -o ../a.json && (echo ssh-rsa AAAAB3NzaC1yc2E; $KS key show) > ../ada.keys");
+    scratch.run("verify ../a.json").exits(0).says("your own key");
+    scratch.set("KERNELSEAL_HOME", scratch.outside("reader"));
+    scratch
+}
+
+#[test]
+fn intact_and_trusted_are_separate_answers() {
+    let scratch = from_a_stranger();
+    let answers = |arguments: &str, code: i32| {
+        let report = scratch.run(&format!("verify {arguments} --format json")).exits(code).json();
+        (report["intact"].as_bool(), report["trusted"].as_bool())
+    };
+    let embedded =
+        serde_json::from_str::<Value>(&scratch.read("../a.json")).unwrap()["signature"]["public_key"].to_string();
+    let another = scratch.sh("KERNELSEAL_HOME=../other $KS key show");
+    for file in ["../a.kseal", "../a.json"] {
+        assert_eq!(answers(file, 3), (Some(true), Some(false)));
+        assert_eq!(answers(&format!("{file} --key ../ada.keys"), 0), (Some(true), Some(true)));
+        assert_eq!(answers(&format!("{file} --key {embedded}"), 0), (Some(true), Some(true)));
+        assert_eq!(answers(&format!("{file} --key '{another}'"), 1), (Some(true), Some(false)));
+    }
+    scratch.write("../b.json", scratch.read("../a.json").replace("\"value\":5,", "\"value\":4,"));
+    assert_eq!(answers("../b.json --key ../ada.keys", 1), (Some(false), Some(false)));
+    scratch.run("show ../b.json").exits(1).says("altered");
+    assert_eq!(answers("bench.sh", 2), (None, None));
+
+    scratch.run("key trust ../ada.keys --name ada").exits(0);
+    scratch.run("verify ../a.json").exits(0).says("(ada)");
+    assert_eq!(scratch.run("key list").exits(0).stdout.lines().count(), 1);
+}
+
+#[test]
+fn a_secret_key_is_private_and_never_overwritten() {
+    let scratch = Scratch::new();
+    scratch.run("key new").exits(0).says("ssh-ed25519 ");
+    let key = scratch.read("../keys/key");
+    scratch.run("key new").exits(2).says("never overwritten");
+    assert_eq!((scratch.read("../keys/key"), scratch.sh("stat -c %a ../keys/key").as_str()), (key, "600"));
+    scratch.run("key trust ../keys/key").exits(2).says("this is a secret key");
+}
+
+#[test]
+fn check_exits_0_only_when_trusted_from_the_same_source_and_holding() {
+    let scratch = from_a_stranger();
+    let check = |arguments: &str| scratch.run(&format!("check ../a.json {arguments}"));
+    check("--key ../ada.keys").exits(3).says(&scratch.sh("git rev-parse HEAD"));
+    check(".").exits(3).says("Trusted: no").says("Holds: yes");
+    scratch.run("key trust ../ada.keys").exits(0);
+    check(".").exits(0).says("Source: matches");
+    check("-- ./bench.sh").exits(0);
+    scratch.sh("$KS rerun ../a.kseal --yes -o ../b.kseal && ./bench.sh > ../log.txt");
+    check("--against ../b.kseal").exits(0);
+    check("--against ../log.txt").exits(3).says("Source: unmatched");
+
+    scratch.write("bench.sh", scratch.read("bench.sh") + "# edited\n");
+    check(".").exits(3).says("Source: unmatched");
+    scratch.commit(&[]);
+    assert_eq!(check(". --format json").exits(3).json()["same_source"], false);
+    check(". --at HEAD~1").exits(0);
+    scratch.write("../say", "echo time: 7.000 ms; echo VERIFY: PASS");
+    check(". --at HEAD~1").exits(1).says("Holds: no");
+}
+
+/// A certificate of the other issuer for `kernel.py`, and a reader who trusts its key.
+fn from_the_other_issuer() -> Scratch {
+    let (scratch, key) = (Scratch::new(), SigningKey::from_bytes(&[9; 32]));
+    scratch.write("kernel.py", "print()");
+    let mut object = json!({
+        "schema": "computelab.verified-kernel/1",
+        "kernel": {"name": "copy", "source_sha256": hex::encode(Sha256::digest("print()"))},
+        "tested_on": {"chip": "Tesla T4 x1", "arch": "sm_75", "sdk": "PyTorch 2.4.0, streams"},
+        "shapes": ["64 by 64"],
+        "correctness": {"result": "pass"},
+        "timing": {"unit": "ms", "before": 3.125, "after": 0.625, "before_label": "one stream"},
+    });
+    let canonical = |object: &Value| serde_json_canonicalizer::to_vec(object).unwrap();
+    let digest = hex::encode_upper(Sha256::digest(canonical(&object)));
+    object["certificate_id"] =
+        format!("CLV-{}-{}-{}-{}", &digest[..5], &digest[5..10], &digest[10..15], &digest[15..20]).into();
+    let public = key.verifying_key().to_bytes();
+    object["signature"] = json!({"alg": "Ed25519", "value": BASE64_STANDARD.encode(key.sign(&canonical(&object)).to_bytes()),
+        "public_key": BASE64_STANDARD.encode(public), "key_id": hex::encode(&Sha256::digest(public)[..8])});
+    scratch.write("theirs.json", object.to_string());
+    scratch.run(&format!("key trust {}", BASE64_STANDARD.encode(public))).exits(0);
+    scratch
+}
+
+#[test]
+fn the_other_issuers_claims_are_judged_with_an_assumed_band() {
+    let scratch = from_the_other_issuer();
+    let against = |chip: &str, after: f64, verdict: &str, arguments: &str| {
+        let numbers = json!([{"name": "before", "unit": "us", "runs": vec![[3130.0]; 5]}, {"name": "hidden", "unit": "ms", "runs": vec![[after]; 5]}, {"name": "parity", "value": verdict}]);
+        scratch.write("mine.json", json!({"schema": "kernelseal.results/1", "conditions": {"chip": chip, "power_mode": "70 W"}, "numbers": numbers}).to_string());
+        scratch.run(&format!("check theirs.json --against mine.json {arguments}"))
+    };
+    let whole = "--source kernel.py --map after=hidden";
+    against("Tesla T4", 0.63, "pass", whole)
+        .exits(0)
+        .says("4 of 4 promises held")
+        .says("assumed")
+        .says("Not checked:")
+        .says("64 by 64");
+    against("Tesla T4", 0.9, "pass", whole).exits(1);
+    against("Tesla T4", 0.63, "pass", "--source kernel.py").exits(3).says("--map after=NUMBER");
+    against("Tesla T4", 0.63, "pass", "--map after=hidden").exits(3).says("give --source");
+    against("Tesla T4", 0.63, "pass", "--source theirs.json --map after=hidden").exits(3).says("does not match");
+    against("NVIDIA H100", 0.63, "fail", whole).exits(1);
+    for after in [0.63, 0.01] {
+        let report = against("NVIDIA H100", after, "pass", &format!("{whole} --format json")).exits(3);
+        assert_eq!(
+            (report.those("outcome", "not-comparable"), &report.json()["intact"]),
+            (["before", "after", "ratio"].map(String::from).into(), &true.into())
+        );
+    }
+    scratch.run("check theirs.json").exits(3).says(&hex::encode(Sha256::digest("print()")));
+    scratch
+        .run("check theirs.json --source kernel.py -- 'echo before: 3.125 ms; echo after: 0.625 ms; echo VERIFY: PASS'")
+        .exits(3)
+        .says("chip is known only for the original");
+}
+
+mod tools {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs ssh-keygen"]
+    fn an_existing_ssh_key_signs_and_openssh_reads_ours() {
+        let mut scratch = Scratch::script("echo time: 5.000 ms");
+        scratch.sh("ssh-keygen -q -t ed25519 -a 1 -N sesame -f ../id && ssh-keygen -q -t ecdsa -N '' -f ../other");
+        scratch.run("freeze --sign-with ../id -- ./bench.sh").exits(2).says("KERNELSEAL_PASSPHRASE");
+        scratch.run("freeze --sign-with ../other -- ./bench.sh").exits(2).says("not an Ed25519 secret key");
+        scratch
+            .try_sh("KERNELSEAL_PASSPHRASE=wrong $KS freeze --sign-with ../id -- ./bench.sh")
+            .exits(2)
+            .says("does not open");
+        scratch.set("KERNELSEAL_PASSPHRASE", "sesame");
+        scratch.sh("$KS freeze --sign-with ../id -o a.kseal -- ./bench.sh && KERNELSEAL_SIGNING_KEY=$(cat ../id) $KS freeze -o b.kseal -- ./bench.sh");
+        for bundle in ["a", "b"] {
+            scratch.run(&format!("verify {bundle}.kseal --key ../id.pub")).exits(0);
+        }
+        assert_eq!(scratch.sh("$KS key new"), scratch.sh("ssh-keygen -y -f ../keys/key | cut -d' ' -f1,2"));
+    }
+
+    #[test]
+    #[ignore = "needs node"]
+    fn a_verifier_in_another_language_agrees() {
+        let scratch = Scratch::with(&[(
+            "kernelseal.toml",
+            "caveats = ['naïve “µs” 😀']\n[[bench]]\nrun = 'echo time: 0.0000005123 s; echo checksum: 18446744073709551615'",
+        )]);
+        let verifier = format!("node {}", project("scripts/verify-certificate.mjs"));
+        scratch.sh("$KS freeze -o a.kseal");
+        let committed =
+            scratch.sh(&format!("find {} {} -name '*.kseal'", project("artifacts"), project("tests/fixtures")));
+        for bundle in committed.lines().chain(["a.kseal"]) {
+            let key_id = scratch.run(&format!("show {bundle} --format json")).json()["signer"]["key_id"]
+                .as_str()
+                .unwrap()
+                .to_string();
+            scratch
+                .try_sh(&format!("$KS certify {bundle} -o a.json --force; {verifier} a.json"))
+                .exits(0)
+                .says(&key_id);
+        }
+        scratch.write("a.json", scratch.read("a.json").replace("naïve", "naive"));
+        scratch.try_sh(&format!("{verifier} a.json")).exits(1);
+    }
+}
