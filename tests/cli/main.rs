@@ -5,5 +5,6 @@ mod commands;
 mod faults;
 mod gpu;
 mod jetson;
+mod oracle;
 mod scratch;
 mod source;
