@@ -90,10 +90,11 @@ pub fn oracle(arguments: &Oracle) -> Result<Exit> {
     let machine = Machine::probe(arguments.gpu.device.as_deref(), true)?;
     interrupt::catch();
     let workspace = Workspace::in_place(&artifact.plan, &machine, &artifact.root)?;
+    let scoped: Vec<_> = rows.iter().map(|row| (row.clone(), scope(row))).collect();
     let judge = || {
-        let modules = oracle::compile(&workspace, &rows)?;
+        let examination = oracle::prepare(&workspace, &scoped)?;
         let _turn = machine.take_turn()?;
-        oracle::examine(&workspace, &modules, &rows.iter().map(|row| (row, scope(row))).collect::<Vec<_>>())
+        examination.run(&workspace)
     };
     let judged = judge().map_err(|error| workspace.keep_logs(error))?;
     let errors: Vec<Error> = judged.iter().filter_map(|verdict| verdict.as_ref().err().cloned()).collect();

@@ -25,7 +25,7 @@ const LAUNCH_LIMITS_PER_TASK: f64 = 20.0;
 #[derive(Default)]
 pub struct Kernels {
     pub modules: Vec<Module>,
-    frozen: bool,
+    pub frozen: bool,
     /// By row.
     tasks: HashMap<String, (Task, PathBuf)>,
     measured: HashMap<String, Vec<Measured>>,

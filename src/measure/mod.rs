@@ -206,6 +206,10 @@ impl<'a> Measurer<'a> {
         Ok(all)
     }
 
+    pub fn runs_frozen_code(&self) -> bool {
+        self.kernels.frozen
+    }
+
     pub fn modules(&self) -> &[Module] {
         &self.kernels.modules
     }

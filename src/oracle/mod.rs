@@ -7,14 +7,13 @@ mod build;
 mod case;
 mod reference;
 mod shapes;
+mod stagger;
 #[cfg(test)]
 mod tests;
 mod tolerance;
 mod trial;
 mod values;
 mod worker;
-
-use std::collections::BTreeMap;
 
 pub use case::Case;
 pub use worker::{SUBCOMMAND, Scope, serve};
@@ -30,7 +29,7 @@ use crate::report::oracle::{Flaw, Verdict};
 use crate::toolchain::{self, Module, Unit};
 use build::Recipe;
 use reference::Program;
-use worker::{Job, Order, Reply};
+use worker::{Code, Job, Order, Reply};
 
 /// The most seeds of a bundle that are replayed. No freeze records more.
 const MOST_SEEDS: usize = 100;
@@ -42,68 +41,81 @@ pub fn fresh_seeds(count: usize) -> Result<Vec<u32>> {
     (0..count).map(seed).collect()
 }
 
-/// Compiles these rows' kernels for this machine's GPU.
-pub fn compile(workspace: &Workspace<'_>, rows: &[Row<'_>]) -> Result<Vec<Module>> {
+/// Compiles these rows' kernels for this machine's GPU, and makes ready to judge each row in its scope.
+pub fn prepare<'a>(workspace: &Workspace<'_>, rows: &'a [(Row<'a>, Scope)]) -> Result<Examination<'a>> {
     let device = workspace.machine.device().map_err(|error| error.about("the oracle needs a GPU"))?;
     let toolkit = workspace.machine.toolkit.as_ref().map_err(Clone::clone)?;
     toolkit.outruns(&device.driver_cuda).map_or(Ok(()), Err)?;
+    let units = Unit::of(&rows.iter().map(|(row, _)| row.clone()).collect::<Vec<_>>(), &device.arch())?;
     let log = |unit: &Unit, printed: &str| workspace.log("compile", &unit.source, printed.as_bytes());
-    measure::compile_all(toolkit, &workspace.runner, &Unit::of(rows, &device.arch())?, &device.arch(), &log)
+    let modules = measure::compile_all(toolkit, &workspace.runner, &units, &device.arch(), &log)?;
+    Examination::new(workspace, &modules, false, rows)
 }
 
-/// Judges each row in its scope. A row that could not be judged has an error of its own.
-pub fn examine(
-    workspace: &Workspace<'_>,
-    modules: &[Module],
-    rows: &[(&Row<'_>, Scope)],
-) -> Result<Vec<Result<Verdict>>> {
-    let recipes = rows.iter().filter_map(|(row, _)| Recipe::of(row.bench, row.bench.oracle.as_ref()?));
-    let programs = build::build_all(workspace, recipes.collect());
-    let orders: Vec<Result<Order>> =
-        rows.iter().map(|(row, scope)| order(workspace, modules, row, scope, &programs)).collect();
-    let ready: Vec<Order> = orders.iter().flatten().cloned().collect();
-    let mut replies: Vec<Reply> = Vec::new();
-    while let Some(next) = ready.get(replies.len()) {
-        let job = Job { manifest: workspace.plan.manifest.clone(), orders: ready[replies.len()..].to_vec() };
-        let others = if job.orders.len() > 1 { format!(" and {} more", job.orders.len() - 1) } else { String::new() };
-        progress::step(&format!("Testing {}{others} against the reference", next.row));
-        let limit = gpu::worker::START_UP + reference::TIME_LIMIT * REFERENCE_LIMITS_PER_ROW * job.orders.len() as u32;
-        let (sent, finished) = gpu::worker::call(&workspace.runner, SUBCOMMAND, &job, limit, &mut |_| {})?;
-        workspace.log("oracle", &next.row, finished.text().as_bytes())?;
-        if sent.is_empty() {
-            return Err(gpu::worker::failure(&finished).about(&next.row));
-        }
-        replies.extend(sent);
+/// Rows whose kernels and references are built.
+pub struct Examination<'a> {
+    rows: &'a [(Row<'a>, Scope)],
+    orders: Vec<Result<Order>>,
+}
+
+impl<'a> Examination<'a> {
+    /// With `frozen`, the modules are a bundle's, and no kernel is compiled.
+    fn new(workspace: &Workspace<'_>, modules: &[Module], frozen: bool, rows: &'a [(Row<'a>, Scope)]) -> Result<Self> {
+        let recipes = rows.iter().filter_map(|(row, _)| Recipe::of(row.bench, row.bench.oracle.as_ref()?));
+        let programs = build::build_all(workspace, recipes.collect());
+        let thorough = rows.iter().filter(|(_, scope)| !frozen && !matches!(scope, Scope::Allclose));
+        let staggered = stagger::modules(workspace, modules, &thorough.map(|(row, _)| row).collect::<Vec<_>>())?;
+        let order = |(row, scope): &(Row<'_>, Scope)| {
+            let oracle = oracle_of(row)?;
+            let program = match Recipe::of(row.bench, oracle) {
+                Some(recipe) => programs[&recipe].clone()?,
+                None => Program::Command(oracle.command.clone().unwrap_or_default()),
+            };
+            let code = stored(workspace, "timed", modules, row)?.ok_or_else(|| Error::new("it was not compiled"))?;
+            let staggered = stored(workspace, "staggered", &staggered, row)?;
+            Ok(Order { row: row.name.clone(), code, staggered, program, scope: scope.clone() })
+        };
+        Ok(Examination { rows, orders: rows.iter().map(order).collect() })
     }
-    let mut replies = replies.into_iter();
-    let judged = rows.iter().zip(orders).map(|((row, scope), order)| {
-        let reply = order.and_then(|_| replies.next().ok_or_else(|| Error::new("the worker gave no result")));
-        reply.and_then(|reply| verdict(workspace, row, scope, reply)).map_err(|error| error.about(&row.name))
-    });
-    Ok(judged.collect())
+
+    /// A verdict for each row. One that could not be judged has an error of its own.
+    pub fn run(self, workspace: &Workspace<'_>) -> Result<Vec<Result<Verdict>>> {
+        let Examination { rows, orders } = self;
+        let ready: Vec<Order> = orders.iter().flatten().cloned().collect();
+        let mut replies: Vec<Reply> = Vec::new();
+        while let Some(next) = ready.get(replies.len()) {
+            let job = Job { manifest: workspace.plan.manifest.clone(), orders: ready[replies.len()..].to_vec() };
+            let others =
+                if job.orders.len() > 1 { format!(" and {} more", job.orders.len() - 1) } else { String::new() };
+            progress::step(&format!("Testing {}{others} against the reference", next.row));
+            let limit =
+                gpu::worker::START_UP + reference::TIME_LIMIT * REFERENCE_LIMITS_PER_ROW * job.orders.len() as u32;
+            let (sent, finished) = gpu::worker::call(&workspace.runner, SUBCOMMAND, &job, limit, &mut |_| {})?;
+            workspace.log("oracle", &next.row, finished.text().as_bytes())?;
+            if sent.is_empty() {
+                return Err(gpu::worker::failure(&finished).about(&next.row));
+            }
+            replies.extend(sent);
+        }
+        let mut replies = replies.into_iter();
+        let judged = rows.iter().zip(orders).map(|((row, scope), order)| {
+            let reply = order.and_then(|_| replies.next().ok_or_else(|| Error::new("the worker gave no result")));
+            reply.and_then(|reply| verdict(workspace, row, scope, reply)).map_err(|error| error.about(&row.name))
+        });
+        Ok(judged.collect())
+    }
 }
 
 fn oracle_of<'a>(row: &Row<'a>) -> Result<&'a Oracle> {
     row.bench.oracle.as_ref().ok_or_else(|| Error::new("it has no oracle"))
 }
 
-fn order(
-    workspace: &Workspace<'_>,
-    modules: &[Module],
-    row: &Row<'_>,
-    scope: &Scope,
-    programs: &BTreeMap<Recipe, Result<Program>>,
-) -> Result<Order> {
-    let oracle = oracle_of(row)?;
-    let program = match Recipe::of(row.bench, oracle) {
-        Some(recipe) => programs[&recipe].clone()?,
-        None => Program::Command(oracle.command.clone().unwrap_or_default()),
-    };
-    let found = modules.iter().enumerate().find(|(_, module)| module.rows.contains(&row.name));
-    let (at, module) = found.ok_or_else(|| Error::new("its kernels were not compiled"))?;
-    let cubin = workspace.scratch.path().join(format!("oracle-{at}.cubin"));
-    std::fs::write(&cubin, &module.cubin).or_cannot("write", &cubin)?;
-    Ok(Order { row: row.name.clone(), module: module.clone(), cubin, program, scope: scope.clone() })
+/// The module that serves a row, with its cubin where a worker can read it.
+fn stored(workspace: &Workspace<'_>, sort: &str, modules: &[Module], row: &Row<'_>) -> Result<Option<Code>> {
+    let Some(at) = modules.iter().position(|module| module.rows.contains(&row.name)) else { return Ok(None) };
+    let cubin = workspace.scratch.path().join(format!("{sort}-{at}.cubin"));
+    std::fs::write(&cubin, &modules[at].cubin).or_cannot("write", &cubin)?;
+    Ok(Some(Code { module: modules[at].clone(), cubin }))
 }
 
 fn verdict(workspace: &Workspace<'_>, row: &Row<'_>, scope: &Scope, reply: Reply) -> Result<Verdict> {
@@ -166,9 +178,10 @@ pub fn add_checks(measurer: &mut Measurer<'_>, original: Option<&[Correctness]>)
     for (row, oracle) in all.iter().filter_map(|row| Some((row, row.bench.oracle.as_ref()?))) {
         let recorded = original.unwrap_or_default().iter().filter(|check| check.name == row.number("oracle"));
         let seeds = recorded.flat_map(|check| &check.seeds).copied().take(MOST_SEEDS);
-        rows.push((row, Scope::Seeds(seeds.chain(fresh_seeds(oracle.rounds)?).collect())));
+        rows.push((row.clone(), Scope::Seeds(seeds.chain(fresh_seeds(oracle.rounds)?).collect())));
     }
-    let verdicts = examine(workspace, measurer.modules(), &rows)?;
+    let verdicts =
+        Examination::new(workspace, measurer.modules(), measurer.runs_frozen_code(), &rows)?.run(workspace)?;
     interrupt::check()?;
     let record = &mut measurer.findings;
     for ((row, _), verdict) in rows.iter().zip(verdicts) {

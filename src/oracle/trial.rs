@@ -331,10 +331,10 @@ impl<'a> Trial<'a> {
         let floats = self.operator.row.bench.buffers.values().filter(|buffer| buffer.output).zip(&self.calibrations);
         let tolerances = floats.filter(|(buffer, _)| buffer.dtype.is_float()).map(|(_, it)| it.tolerance);
         crate::stats::max(tolerances).map_or("equal".into(), |tolerance| {
+            let least = tolerance * self.precision.grain(1.0);
+            let most = self.allowed.max(least);
             format!(
-                "calibrated, as a share of |reference| + typical size: from {:.1e}, and {:.1e} at the largest error",
-                tolerance * self.precision.grain(1.0),
-                self.allowed
+                "from {least:.1e}, and {most:.1e} at the largest error; all as shares of |reference| + typical size"
             )
         })
     }

@@ -9,8 +9,9 @@ use crate::formula::Params;
 use crate::gpu::{BufferSpec, data};
 use crate::manifest::{Dtype, Expr, Oracle, Row, Special};
 
-/// A fixed bound cannot grow with the values, so under one they stay this small unless a domain says otherwise.
-const REACH_OF_FIXED_BOUNDS: f64 = 4.0;
+/// A fixed bound cannot grow with the values, and a sum in f16 cannot hold large ones. With either, values stay this
+/// small unless a domain says otherwise.
+const SMALL_REACH: f64 = 4.0;
 /// Past this, a double skips integers.
 pub const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
@@ -128,8 +129,8 @@ impl Operator<'_> {
         let end = |expr: Option<&Expr>| expr.map(|expr| expr.formula()?.evaluate(params)).transpose();
         let (min, max) = (end(domain.and_then(|it| it.min.as_ref()))?, end(domain.and_then(|it| it.max.as_ref()))?);
         let (lowest, highest) = type_limits(spec.dtype);
-        let bounded = self.oracle.fixed_bounds().is_some() && spec.dtype.is_float();
-        let reach = if bounded { REACH_OF_FIXED_BOUNDS } else { f64::INFINITY };
+        let small = self.oracle.fixed_bounds().is_some() || self.oracle.accumulate == Some(Dtype::F16);
+        let reach = if small && spec.dtype.is_float() { SMALL_REACH } else { f64::INFINITY };
         let least = min.unwrap_or(max.unwrap_or(0.0).min(0.0) - reach).max(lowest);
         let most = max.unwrap_or(min.unwrap_or(0.0).max(0.0) + reach).min(highest);
         let (least, most) = if spec.dtype.is_float() { (least, most) } else { (least.ceil(), most.floor()) };

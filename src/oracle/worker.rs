@@ -1,7 +1,7 @@
 //! The oracle's worker process: it runs the references and launches the kernels, and sends back a result for each row.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::trial::{Counterexample, Findings, Subject, Trial};
 use super::values::{Inputs, Operator, Outputs, decode_all, encode_all};
 use crate::error::{Error, OrCannot, Result};
 use crate::gpu::worker::{self, Modules};
-use crate::gpu::{Attempt, Gpu, Task, Workload};
+use crate::gpu::{Attempt, Gpu, Task, Trouble, Workload};
 use crate::manifest::{Dtype, Manifest, Row};
 use crate::process::Runner;
 use crate::toolchain::Module;
@@ -28,10 +28,16 @@ pub enum Scope {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
-    pub row: String,
+pub struct Code {
     pub module: Module,
     pub cubin: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub row: String,
+    pub code: Code,
+    pub staggered: Option<Code>,
     pub program: Program,
     pub scope: Scope,
 }
@@ -61,7 +67,7 @@ pub fn serve(path: &Path) -> Result<()> {
             let row = rows.iter().find(|row| row.name == order.row).ok_or_else(|| Error::new("a row is missing"))?;
             let mut runner = plain.clone();
             runner.environment.extend(row.env.iter().map(|(name, value)| (name.clone(), value.into())));
-            gpu.patience = row.bench.time_limit().max(Duration::from_millis(1));
+            gpu.patience = row.bench.time_limit();
             let start = Instant::now();
             let mut kernel = Kernel { gpu: &gpu, modules: &mut modules, row, order, folder: &runner.folder };
             let findings = examine(&mut kernel, &runner);
@@ -108,6 +114,9 @@ fn examine(kernel: &mut Kernel<'_>, runner: &Runner) -> Result<Findings> {
     Trial::new(&operator, &reference, fixed)?.run(kernel, &cases, matches!(order.scope, Scope::Seeds(_)))
 }
 
+/// The bytes of each output.
+type Bytes = Vec<Vec<u8>>;
+
 struct Kernel<'a> {
     gpu: &'a Gpu,
     modules: &'a mut Modules,
@@ -116,28 +125,45 @@ struct Kernel<'a> {
     folder: &'a Path,
 }
 
-impl Subject for Kernel<'_> {
-    fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
+impl Kernel<'_> {
+    /// Adds the outputs of these launches, unless they are there already.
+    fn launch(&mut self, code: &Code, inputs: &Inputs, launches: usize, distinct: &mut Vec<Bytes>) -> Attempt<()> {
         let row = Row { params: inputs.params.clone(), ..self.row.clone() };
-        let task = Task::new(&row, &self.order.module, self.folder)?;
-        let module = self.modules.get(self.gpu, &self.order.cubin)?;
+        let task = Task::new(&row, &code.module, self.folder)?;
+        let module = self.modules.get(self.gpu, &code.cubin)?;
         let mut workload = Workload::new(self.gpu, module, &task, &mut |buffer| {
             let filled = inputs.arrays.iter().find(|array| array.spec.name == buffer.name && !array.values.is_empty());
             Ok(filled.map(|array| encode_all(buffer.dtype, &array.values)))
         })?;
-        let mut distinct = Vec::new();
         if matches!(self.order.scope, Scope::Allclose) {
             distinct.push(workload.run_unchecked()?);
-        } else {
-            for launch in 0..launches {
-                let outputs = if launch % 2 == 0 { workload.run_checked() } else { workload.run_on_finite_poison() }?;
-                if !distinct.contains(&outputs) {
-                    distinct.push(outputs);
-                }
+            return Ok(());
+        }
+        for launch in 0..launches {
+            let outputs = if launch % 2 == 0 { workload.run_checked() } else { workload.run_on_finite_poison() }?;
+            if !distinct.contains(&outputs) {
+                distinct.push(outputs);
             }
         }
-        let decode = |outputs: &Vec<Vec<u8>>| {
-            task.outputs().zip(outputs).map(|(buffer, bytes)| decode_all(buffer.dtype, bytes)).collect()
+        Ok(())
+    }
+}
+
+impl Subject for Kernel<'_> {
+    fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
+        let (order, mut distinct) = (self.order, Vec::new());
+        self.launch(&order.code, inputs, launches, &mut distinct)?;
+        // The delays could push a large shape over its time limit.
+        let small = self.row.bench.oracle.as_ref().is_some_and(|oracle| inputs.elements() as u64 <= oracle.elements);
+        if let Some(code) = order.staggered.as_ref().filter(|_| small) {
+            match self.launch(code, inputs, 1, &mut distinct) {
+                // This build may need more registers than a block has. That says nothing of the kernel.
+                Ok(()) | Err(Trouble::Setup(_)) => {}
+                Err(trouble) => return Err(trouble),
+            }
+        }
+        let decode = |outputs: &Bytes| {
+            inputs.outputs().zip(outputs).map(|(spec, bytes)| decode_all(spec.dtype, bytes)).collect()
         };
         Ok(distinct.iter().map(decode).collect())
     }

@@ -50,7 +50,7 @@ impl Verdict {
     pub fn remark(&self) -> Option<String> {
         let (bench, undefined) = (&self.bench, self.undefined);
         (undefined > 0)
-            .then(|| format!("{bench}: {undefined} elements were not judged, since the reference is NaN there"))
+            .then(|| format!("{bench}: the reference is NaN for {undefined} element(s), which were not judged"))
     }
 
     fn text(&self) -> String {
