@@ -29,6 +29,7 @@ pub enum Pattern {
     VeryNegative,
     Cancelling,
     Offset,
+    Constant,
     Sparse,
     Zeros,
     Nan,
@@ -37,7 +38,7 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    pub const ALL: [(Pattern, &'static str); 15] = [
+    pub const ALL: [(Pattern, &'static str); 16] = [
         (Pattern::Own, "own"),
         (Pattern::Ordinary, "ordinary"),
         (Pattern::Positive, "positive"),
@@ -48,6 +49,7 @@ impl Pattern {
         (Pattern::VeryNegative, "very-negative"),
         (Pattern::Cancelling, "cancelling"),
         (Pattern::Offset, "offset"),
+        (Pattern::Constant, "constant"),
         (Pattern::Sparse, "sparse"),
         (Pattern::Zeros, "zeros"),
         (Pattern::Nan, "nan"),

@@ -119,6 +119,13 @@ impl Operator<'_> {
         match (pattern, special_of(pattern)) {
             (Pattern::Own, _) => false,
             (Pattern::Ordinary, _) => true,
+            // Equal terms round the same way every time, so a narrow sum drifts. So does a correct one in f32, by
+            // more than the bound of f32 buffers allows.
+            (Pattern::Constant, _) => {
+                let is_narrow = |dtype: Dtype| dtype.is_float() && dtype.size() < Dtype::F32.size();
+                let summed_wider = self.oracle.accumulate.is_none_or(|dtype| !is_narrow(dtype));
+                summed_wider && names.any(|name| self.is_free(name) && is_narrow(self.row.bench.buffers[name].dtype))
+            }
             (_, Some((special, _))) => names.any(|name| self.allows(name, special)),
             (_, None) => names.any(|name| self.is_free(name)),
         }
@@ -195,8 +202,11 @@ fn floats(pattern: Pattern, strength: usize, len: usize, random: &mut Random) ->
             Pattern::Negative => -(0.05 + random.uniform()) * [1.0, 4.0, 10.0][strength],
             Pattern::VeryNegative => random.bell() - [30.0, 200.0, 20_000.0][strength],
             Pattern::Cancelling if at % 2 == 1 => random.bell() / 16.0 - last,
-            Pattern::Cancelling => random.bell() * [1.0, 8.0, 64.0][strength],
+            // The whole sum is small, and two terms fit in f16, but a few more in another order do not.
+            Pattern::Cancelling => random.bell() * [8.0, 7000.0, 9000.0][strength],
             Pattern::Offset => random.bell() + [10.0, 100.0, 1000.0][strength],
+            Pattern::Constant if at == 0 => (1.0 + random.uniform()) / [1.0, 8.0, 64.0][strength],
+            Pattern::Constant => last,
             Pattern::Sparse if random.below([4, 32, 256][strength]) == 0 => random.bell() * 8.0,
             Pattern::Sparse | Pattern::Zeros => 0.0,
             Pattern::Own | Pattern::Ordinary | Pattern::Nan | Pattern::Infinity | Pattern::MinusInfinity => {

@@ -78,6 +78,12 @@ fn summing_in_f16_fails_unless_the_manifest_declares_it() {
 }
 
 #[test]
+fn a_few_terms_a_thread_in_f16_fail_even_when_the_threads_are_summed_in_f32() {
+    let thread = |x: &[f32], first: usize| x.iter().skip(first).step_by(64).fold(0.0, |sum, value| half(sum + value));
+    fails(&manifest_text("f16", "rows", ""), SUM, |x| vec![(0..64).map(|first| thread(x, first)).sum()]);
+}
+
+#[test]
 fn narrowed_operands_fail_unless_the_manifest_declares_them() {
     let kernel = |x: &[f32]| vec![x.iter().copied().map(half).sum()];
     fails(&manifest_text("f32", "rows", ""), SUM, kernel);
