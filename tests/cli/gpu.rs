@@ -4,7 +4,7 @@
 
 use crate::scratch::{Scratch, project};
 
-const DAY07: [&str; 3] =
+pub const DAY07: [&str; 3] =
     ["artifacts/day07/kernelseal.toml", "kernels/preprocess.cu", "kernels/preprocess_reference.cpp"];
 
 fn fixture(name: &str) -> String {
@@ -184,6 +184,10 @@ fn kernels_of_every_shape_compute_what_they_should() {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn each_way_of_going_wrong_is_reported_as_what_it_is() {
+    assert_each_wrong_kernel_is_named(Scratch::new());
+}
+
+pub fn assert_each_wrong_kernel_is_named(scratch: Scratch) {
     let wrong = [
         ("faults", "fault"),
         ("skips_the_last", "unwritten-output"),
@@ -192,7 +196,10 @@ fn each_way_of_going_wrong_is_reported_as_what_it_is() {
         ("scribbles", "changed-input"),
     ];
     let manifest: String = wrong.iter().map(|(kernel, _)| simple(kernel, kernel) + "timeout = 1\n").collect();
-    let scratch = cases(&(manifest + &simple("fine", "copy<float>")));
+    scratch.commit(&[
+        ("cases.cu", &fixture("cases.cu")),
+        ("kernelseal.toml", &(manifest + &simple("fine", "copy<float>"))),
+    ]);
     let ran = scratch
         .run("run --format json")
         .exits(1)

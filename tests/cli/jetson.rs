@@ -3,7 +3,7 @@
 use crate::scratch::{Ran, Scratch};
 
 #[derive(Clone, Copy)]
-struct Board {
+pub struct Board {
     model: &'static str,
     compatible: &'static str,
     release: (u32, &'static str),
@@ -20,7 +20,7 @@ struct Board {
     in_container: bool,
 }
 
-const NANO: Board = Board {
+pub const NANO: Board = Board {
     model: "NVIDIA Jetson Orin Nano Engineering Reference Developer Kit Super",
     compatible: "nvidia,p3768-0000+p3767-0005-super\0nvidia,p3767-0005\0nvidia,tegra234\0",
     release: (36, "4.3"),
@@ -81,7 +81,7 @@ const FAMILIES: [Board; 6] = [NANO, NANO_JETPACK_7, NX, AGX, XAVIER, THOR];
 
 impl Board {
     /// Makes this the machine that the scratch folder's commands see.
-    fn install(self, scratch: &mut Scratch) {
+    pub fn install(self, scratch: &mut Scratch) {
         scratch.sh("rm -rf ../root");
         scratch.set("KERNELSEAL_SYSROOT", scratch.outside("root"));
         scratch.set("CUDA_VISIBLE_DEVICES", "");
