@@ -134,6 +134,10 @@ pub fn check(arguments: &Check) -> Result<Exit> {
         && arguments.measuring.command.is_empty();
     if nothing_to_run || signer_exit == Exit::Broken {
         let needs = (signer_exit != Exit::Broken).then(|| needs(&sheet, other_issuer, same_file));
+        if arguments.printing.format.is_published() {
+            let view = View { unchecked: Some(needs.into_iter().chain(about_signer).collect()), ..View::of(sheet) };
+            return arguments.printing.print(&view, false).map(|()| signer_exit.worst(Exit::Undecided));
+        }
         return print_verified(
             &sheet.side,
             arguments.printing.format == Format::Json,

@@ -7,6 +7,7 @@ use clap::Args;
 use super::arguments::Gpu;
 use super::load::{self, Accept, Trust, load};
 use super::output::{Format, PlainFormat, Printing, emit};
+use super::readme;
 use crate::bundle::Runnable;
 use crate::error::{Error, Exit, Result};
 use crate::machine::{Machine, Monitor, advise};
@@ -18,6 +19,12 @@ use crate::{files, progress};
 pub struct Show {
     /// The file, or - for standard input
     file: PathBuf,
+    /// Refresh the table between the kernelseal:begin and kernelseal:end markers in this file
+    #[arg(long, value_name = "README", conflicts_with_all = ["check", "format"])]
+    update: Option<PathBuf>,
+    /// Exit 1 if the marked table in this file is not what --update would write
+    #[arg(long, value_name = "README", conflicts_with = "format")]
+    check: Option<PathBuf>,
     #[command(flatten)]
     printing: Printing,
 }
@@ -58,7 +65,12 @@ pub struct Doctor {
 pub fn show(arguments: &Show) -> Result<Exit> {
     let sheet = load(&arguments.file, &Trust::stored(), Accept::Anything)?.sheet();
     let exit = if sheet.side.record.failures.is_empty() { Exit::Done } else { Exit::Broken };
-    arguments.printing.print(&View::of(sheet), false).map(|()| exit)
+    match (&arguments.update, &arguments.check) {
+        (Some(path), _) => readme::update(path, sheet),
+        (_, Some(path)) => readme::check(path, sheet, &arguments.file),
+        _ => arguments.printing.print(&View::of(sheet), false),
+    }
+    .map(|()| exit)
 }
 
 pub fn diff(arguments: &Diff) -> Result<Exit> {

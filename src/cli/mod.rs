@@ -9,6 +9,7 @@ mod lint;
 mod load;
 mod measure;
 mod output;
+mod readme;
 mod rerun;
 mod tooling;
 

@@ -7,14 +7,24 @@ use clap::{Args, ValueEnum};
 use crate::error::{Error, Result};
 use crate::progress;
 use crate::report::json::Report;
-use crate::report::{View, sarif, terminal};
+use crate::report::{View, csv, html, markdown, sarif, terminal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
+    Html,
+    Csv,
     Sarif,
+}
+
+impl Format {
+    /// Whether it is rendered by something that would act on the markup in a terminal's text.
+    pub fn is_published(self) -> bool {
+        matches!(self, Format::Markdown | Format::Html | Format::Csv)
+    }
 }
 
 /// For commands that print no table of numbers.
@@ -44,6 +54,9 @@ impl Printing {
         let text = match self.format {
             Format::Text => terminal::render(view, terminal::Style { colour: on_terminal && !declined, all: self.all }),
             Format::Json => Report::of(view).text(),
+            Format::Markdown => markdown::render(view, self.all),
+            Format::Html => html::render(view, self.all),
+            Format::Csv => csv::render(view),
             Format::Sarif => sarif::of_view(view),
         };
         emit(&text, to_stderr)

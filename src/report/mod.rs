@@ -1,9 +1,13 @@
 //! What people and programs read. Every format is made from one [`View`], and treats its text as a stranger's.
 
+pub mod csv;
 pub mod explain;
+pub mod html;
 pub mod json;
 pub mod lint;
 pub mod machine;
+pub mod markdown;
+mod published;
 pub mod sarif;
 pub mod terminal;
 mod text;

@@ -1,0 +1,50 @@
+//! `show --update` and `show --check`: a README's table follows its bundle, never the reverse.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, OrCannot, Result};
+use crate::files::{self, Destination};
+use crate::progress;
+use crate::report::Sheet;
+use crate::report::markdown::{self, block};
+
+const LARGEST: u64 = 64 << 20;
+
+/// A README as it is and as it should be.
+struct Readme {
+    /// Past any links, so that a linked README stays a link.
+    file: PathBuf,
+    old: Vec<u8>,
+    new: Vec<u8>,
+}
+
+fn read(path: &Path, sheet: Sheet) -> Result<Readme> {
+    let file = path.canonicalize().or_cannot("read", path)?;
+    let (old, name) = (files::read_regular(&file, LARGEST)?, sheet.side.record.name.clone());
+    let new = block::refresh(&old, &name, &markdown::of_readme(sheet)).map_err(|error| error.about(path.display()))?;
+    Ok(Readme { file, old, new })
+}
+
+pub fn update(path: &Path, sheet: Sheet) -> Result<()> {
+    let Readme { file, old, new } = read(path, sheet)?;
+    if old != new {
+        let permissions = file.metadata().or_cannot("read", path)?.permissions();
+        Destination::new(&file, true)?.write(|sink| sink.write_all(&new))?;
+        fs::set_permissions(&file, permissions).or_cannot("keep the permissions of", path)?;
+    }
+    progress::say(&format!("{} {}", path.display(), if old == new { "is up to date" } else { "is updated" }));
+    Ok(())
+}
+
+pub fn check(path: &Path, sheet: Sheet, bundle: &Path) -> Result<()> {
+    let Readme { old, new, .. } = read(path, sheet)?;
+    let (path, bundle) = (path.display(), bundle.display());
+    if old != new {
+        let stale = Error::broken(format!("the table in {path} does not match {bundle}"));
+        let told = block::changes(&old, &new).into_iter().fold(stale, Error::note);
+        return Err(told.note(format!("refresh it with `kernelseal show {bundle} --update {path}`")));
+    }
+    progress::say(&format!("{path} is up to date"));
+    Ok(())
+}

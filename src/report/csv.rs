@@ -1,0 +1,149 @@
+//! `--format csv`: one row for each number, and for each re-run of it.
+//!
+//! Figures keep every digit and the unit that they came in. Each row carries its own baseline, caveats and
+//! warnings, so that sorting or filtering cannot part a speedup from them.
+
+use super::{View, published, words};
+use crate::progress::inert;
+use crate::record::Scalar;
+
+const OF_PROMISE: [&str; 8] =
+    ["number", "class", "unit", "value", "same_board_band", "other_board_band", "runs", "reason"];
+const OF_ROW: [&str; 9] = ["number", "class", "unit", "original", "rerun", "change", "band", "outcome", "reason"];
+const OF_RERUN: [&str; 4] = ["verdict", "rerun_file", "rerun_commit", "rerun_conditions"];
+const OF_ORIGINAL: [&str; 7] = ["caveats", "warnings", "artifact", "commit", "conditions", "signer", "unchecked"];
+
+pub fn render(view: &View) -> String {
+    let rows = if view.reruns.is_empty() { promises(view) } else { comparisons(view) };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    // Rows of one length, written to memory, cannot fail.
+    rows.iter().for_each(|row| writer.write_record(row).unwrap_or_default());
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}
+
+/// A stranger's text as a cell that no spreadsheet evaluates. Where the list separator is a semicolon, a
+/// spreadsheet starts a new cell at each one, so the text after it is guarded too.
+fn text(text: &str) -> String {
+    let guard = |part: &str| {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}' | '\u{200b}'));
+        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            format!("'{part}")
+        } else {
+            part.into()
+        }
+    };
+    inert(text).split(';').map(guard).collect::<Vec<_>>().join(";")
+}
+
+fn figure(value: Option<f64>) -> String {
+    value.filter(|value| value.is_finite()).map_or(String::new(), |value| Scalar::Number(value).to_string())
+}
+
+fn value(value: Option<&Scalar>) -> String {
+    match value {
+        Some(Scalar::Number(number)) => figure(Some(*number)),
+        other => other.map_or(String::new(), |other| text(&other.to_string())),
+    }
+}
+
+fn header(parts: &[&[&str]]) -> Vec<String> {
+    parts.concat().into_iter().map(String::from).collect()
+}
+
+fn of_original(view: &View, warnings: &[String]) -> [String; OF_ORIGINAL.len()] {
+    let (record, seal) = (&view.original.side.record, view.original.side.seal.as_ref());
+    let signer = seal.map(|seal| if view.unchecked.is_some() { words::signer(seal) } else { seal.key_id.clone() });
+    [
+        published::caveats(view).join(" | "),
+        warnings.join(" | "),
+        record.name.clone(),
+        record.commit.clone().unwrap_or_default(),
+        words::citation(record),
+        signer.unwrap_or_default(),
+        view.unchecked.as_deref().unwrap_or_default().join(" | "),
+    ]
+    .map(|cell| text(&cell))
+}
+
+fn promises(view: &View) -> Vec<Vec<String>> {
+    let (baselines, warnings) = (published::baselines(view), published::warnings(view));
+    let shared = of_original(view, &warnings);
+    let mut rows = vec![header(&[&OF_PROMISE, &["baseline"], &OF_ORIGINAL])];
+    for promise in &view.original.promises {
+        let cells: [String; OF_PROMISE.len() + 1] = [
+            text(&promise.name),
+            promise.class.label().into(),
+            text(&promise.unit),
+            value(promise.value.as_ref()),
+            figure(promise.bands.as_ref().map(|bands| bands.same_board.width)),
+            figure(promise.bands.as_ref().map(|bands| bands.other_board.width)),
+            promise.runs.to_string(),
+            text(published::about_promise(promise).unwrap_or_default()),
+            text(baselines.get(promise.name.as_str()).unwrap_or(&"")),
+        ];
+        rows.push([&cells[..], &shared].concat());
+    }
+    if view.original.promises.is_empty() && !warnings.is_empty() {
+        rows.push([&vec![String::new(); OF_PROMISE.len() + 1][..], &shared].concat());
+    }
+    rows
+}
+
+fn comparisons(view: &View) -> Vec<Vec<String>> {
+    let baselines = published::baselines(view);
+    let mut rows = vec![header(&[&OF_ROW, &["baseline"], &OF_RERUN, &OF_ORIGINAL])];
+    for rerun in &view.reruns {
+        let (side, comparison) = match &rerun.judged {
+            Ok(judged) => judged,
+            Err(error) => {
+                let mut cells = vec![String::new(); OF_ROW.len() - 1];
+                cells.extend([&error.to_string(), "", "failed", &rerun.label, "", ""].map(text));
+                rows.push([&cells[..], &of_original(view, &[])].concat());
+                continue;
+            }
+        };
+        let shared = of_original(view, &words::warnings(&view.original.side, side, comparison));
+        let of_rerun: [String; OF_RERUN.len()] = [
+            format!("{:?}", comparison.verdict()).to_lowercase(),
+            text(&rerun.label),
+            text(side.record.commit.as_deref().unwrap_or_default()),
+            text(&words::citation(&side.record)),
+        ];
+        for row in &comparison.rows {
+            let cells: [String; OF_ROW.len() + 1] = [
+                text(&row.name),
+                row.class.label().into(),
+                text(&row.unit),
+                value(row.original.as_ref()),
+                value(row.rerun.as_ref()),
+                figure(row.change),
+                figure(row.band),
+                row.outcome.label().into(),
+                text(&row.reason),
+                text(baselines.get(row.name.as_str()).unwrap_or(&"")),
+            ];
+            rows.push([&cells[..], &of_rerun, &shared].concat());
+        }
+    }
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_a_spreadsheet_would_evaluate_is_quoted_and_figures_are_not() {
+        for (given, cell) in [
+            ("=1+1", "'=1+1"),
+            ("\t@SUM(A1)", "' @SUM(A1)"),
+            ("＝1", "'＝1"),
+            ("a;-2+3", "a;'-2+3"),
+            ("a;\"=2\"", "a;'\"=2\""),
+            ("a-b; c=d", "a-b; c=d"),
+        ] {
+            assert_eq!(text(given), cell);
+        }
+        assert_eq!(value(Some(&Scalar::Number(-0.25))), "-0.25");
+    }
+}

@@ -1,0 +1,147 @@
+//! Figures to SVG paths. No text passes through here, and a path's size does not grow with the sample count.
+//!
+//! Paths are in whole units of a box that the page stretches; strokes keep their width.
+
+use std::collections::BTreeSet;
+
+use crate::stats;
+
+pub const WIDTH: f64 = 600.0;
+pub const HEIGHT: f64 = 200.0;
+const BINS: usize = 40;
+/// How many dots stand for a stretch of samples that is too long to draw whole.
+const DOTS_PER_STRETCH: usize = 6;
+/// Steps of the golden ratio visit every rank evenly, so a rare mode is drawn about as often as it occurs.
+const GOLDEN: f64 = 0.618_033_988_749_895;
+
+/// A range of values, with the lowest at the bottom.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Axis {
+    /// Holds every finite value with a margin, and is at least `least` of the middle value wide.
+    pub fn around(values: impl IntoIterator<Item = f64>, least: impl Fn(f64) -> f64) -> Option<Axis> {
+        let finite = values.into_iter().filter(|value| value.is_finite());
+        let (low, high) = finite.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        let middle = low / 2.0 + high / 2.0;
+        let half = Some((1.14 * (high - low)).max(least(middle.abs())) / 2.0).filter(|half| *half > 0.0).unwrap_or(1.0);
+        let bottom = if low > 0.0 { (middle - half).max(0.0) } else { middle - half };
+        Some(Axis { low: bottom, high: middle + half })
+            .filter(|axis| axis.high > axis.low && (axis.high - axis.low).is_finite())
+    }
+
+    pub fn holds(self, value: f64) -> bool {
+        (self.low..=self.high).contains(&value)
+    }
+
+    /// A value beyond the axis lies on its edge.
+    pub fn y(self, value: f64) -> i32 {
+        (HEIGHT * ((self.high - value) / (self.high - self.low)).clamp(0.0, 1.0)).round() as i32
+    }
+}
+
+/// The range that shows the body of the samples. A long thin tail would flatten all the rest, so it is left out.
+pub fn body(runs: &[Vec<f64>]) -> [f64; 2] {
+    let mut all = runs.concat();
+    let [least, low, high, most] = [0.0, 0.03, 0.97, 1.0].map(|share| stats::quantile_of(&mut all, share));
+    [least.max(low - (high - low) / 2.0), most.min(high + (high - low) / 2.0)]
+}
+
+/// Where a run begins. Runs share the width equally.
+fn start(run: usize, runs: usize) -> f64 {
+    WIDTH * run as f64 / runs as f64
+}
+
+/// About `most` dots in time order. Where there are more samples, each stretch gives a few of evenly spaced ranks.
+pub fn dots(runs: &[Vec<f64>], axis: Axis, most: usize) -> String {
+    let (each, mut points, mut phase) = ((most / runs.len().max(1)).max(1), BTreeSet::new(), 0.5);
+    for (at, run) in runs.iter().enumerate().filter(|(_, run)| !run.is_empty()) {
+        let x = |position: f64| (start(at, runs.len()) + start(1, runs.len()) * position / run.len() as f64) as i32;
+        if run.len() <= each {
+            points.extend(run.iter().enumerate().map(|(index, sample)| (x(index as f64 + 0.5), axis.y(*sample))));
+            continue;
+        }
+        let (length, dots) = (run.len().div_ceil((each / DOTS_PER_STRETCH).max(1)), DOTS_PER_STRETCH.min(each));
+        for (index, stretch) in run.chunks(length).enumerate() {
+            let mut order: Vec<usize> = (0..stretch.len()).collect();
+            order.sort_by(|a, b| stretch[*a].total_cmp(&stretch[*b]));
+            phase = (phase + GOLDEN).fract();
+            let ranks = (0..dots).map(|dot| ((dot as f64 + phase) / dots as f64 * stretch.len() as f64) as usize);
+            let chosen = ranks.filter_map(|rank| order.get(rank));
+            points.extend(chosen.map(|at| (x((index * length + at) as f64 + 0.5), axis.y(stretch[*at]))));
+        }
+    }
+    let mut last = (0, 0);
+    let step = |(x, y): (i32, i32)| {
+        let (from_x, from_y) = std::mem::replace(&mut last, (x, y));
+        format!("m{} {}h0", x - from_x, y - from_y)
+    };
+    points.into_iter().map(step).collect()
+}
+
+/// A level line across each run that has a value.
+pub fn levels(values: &[Option<f64>], axis: Axis) -> String {
+    let level = |(at, value): (usize, &Option<f64>)| {
+        Some(format!("M{:.0} {}H{:.0}", start(at, values.len()), axis.y((*value)?), start(at + 1, values.len())))
+    };
+    values.iter().enumerate().filter_map(level).collect()
+}
+
+/// The lines between runs, while they are few enough to tell apart.
+pub fn dividers(runs: usize) -> String {
+    (1..runs).filter(|_| runs <= 40).map(|run| format!("M{:.0} 0V{HEIGHT}", start(run, runs))).collect()
+}
+
+/// A histogram on its side, of every sample that the axis holds.
+pub fn histogram(runs: &[Vec<f64>], axis: Axis) -> String {
+    let mut counts = [0usize; BINS];
+    for sample in runs.iter().flatten().filter(|sample| axis.holds(**sample)) {
+        counts[((BINS as f64 * (axis.high - sample) / (axis.high - axis.low)) as usize).min(BINS - 1)] += 1;
+    }
+    let (most, step) = (counts.into_iter().max().unwrap_or(0).max(1), HEIGHT / BINS as f64);
+    let bars: String =
+        counts.iter().map(|count| format!("H{}v{step}", (WIDTH as usize * count).div_ceil(most))).collect();
+    format!("M0 0{bars}H0z")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AXIS: Axis = Axis { low: 0.0, high: 200.0 };
+
+    fn points(path: &str) -> Vec<(i32, i32)> {
+        let steps = path.split_terminator("h0").map(|step| step[1..].split_once(' ').unwrap());
+        let walk = |at: &mut (i32, i32), (x, y): (&str, &str)| {
+            *at = (at.0 + x.parse::<i32>().unwrap(), at.1 + y.parse::<i32>().unwrap());
+            Some(*at)
+        };
+        steps.scan((0, 0), walk).collect()
+    }
+
+    #[test]
+    fn thinning_keeps_a_rare_second_mode_at_its_share() {
+        let run: Vec<f64> = (0..150_000).map(|at| if at % 20 == 0 { 150.0 } else { 50.0 }).collect();
+        let drawn = points(&dots(&[run], AXIS, 600));
+        let slow = drawn.iter().filter(|(_, y)| *y == 50).count();
+        assert!(drawn.len() <= 600 && (25..=35).contains(&slow), "{slow} of {}", drawn.len());
+    }
+
+    #[test]
+    fn thinning_keeps_a_ramp_in_time_order() {
+        let run: Vec<f64> = (0..20_000).map(|at| f64::from(at) / 100.0).collect();
+        let drawn = points(&dots(&[run], AXIS, 300));
+        assert!(drawn.len() > 250 && drawn.iter().all(|(x, y)| (200 - x / 3 - y).abs() <= 1), "{drawn:?}");
+    }
+
+    #[test]
+    fn equal_values_get_an_axis_and_unbounded_ones_none() {
+        let axis = Axis::around([0.0, 0.0], |size| size / 100.0).unwrap();
+        assert_eq!(axis.y(0.0), 100);
+        assert!(Axis::around([f64::MIN, f64::MAX], |_| 0.0).is_none());
+        assert!(Axis::around([f64::NAN], |_| 0.0).is_none());
+    }
+}

@@ -1,0 +1,237 @@
+//! A figure for each timing: every side's samples in time order and as a distribution, on one scale, above the
+//! clock and the temperature of each run.
+
+use std::collections::HashMap;
+
+use super::plot::{self, Axis, HEIGHT, WIDTH};
+use super::{mark, text};
+use crate::record::{Class, Kind, Number, Promise, Record, RunReading, Scalar, Uses};
+use crate::report::View;
+use crate::report::published::{self, Across};
+use crate::report::words::Scale;
+use crate::verdict::Outcome;
+use crate::{stats, units};
+
+const MOST_FIGURES: usize = 24;
+/// The dots of a page, shared among its panels within these bounds. A dot takes about seven bytes.
+const DOTS_PER_PAGE: usize = 30_000;
+const DOTS_PER_PANEL: (usize, usize) = (120, 1200);
+
+const LEGEND: &str = "<p class=\"legend\">Dots are samples in time order, run after run, and a dark line is a run's \
+    median. To their right is their distribution. The dashed line is the original's value and the shading its band. \
+    Long runs are thinned evenly, and samples beyond the scale lie on its edge.</p>\n";
+
+/// One of the records on the page.
+struct Source<'a> {
+    name: String,
+    record: &'a Record,
+    numbers: HashMap<&'a str, &'a Number>,
+}
+
+/// One side's samples of one number, in the original's unit.
+struct Panel<'a> {
+    source: &'a Source<'a>,
+    runs: Vec<Vec<f64>>,
+    /// Set for a certificate, which holds each run's median and no samples.
+    medians_only: bool,
+    band: Option<f64>,
+}
+
+/// A reading that is drawn under the samples.
+struct Strip {
+    label: &'static str,
+    unit: &'static str,
+    /// The narrowest range, so that a steady reading looks steady.
+    least: f64,
+    read: fn(&RunReading, &Promise) -> Option<f64>,
+}
+
+const STRIPS: [Strip; 2] = [
+    Strip { label: "clock", unit: "MHz", least: 100.0, read: clock },
+    Strip { label: "temp.", unit: "°C", least: 10.0, read: |run, _| run.temperature_c },
+];
+
+fn clock(run: &RunReading, promise: &Promise) -> Option<f64> {
+    match promise.benches.as_slice() {
+        [bench] => run.bench_clock_mhz.get(bench).copied().or(run.sm_clock_mhz),
+        _ => run.sm_clock_mhz,
+    }
+}
+
+impl<'a> Source<'a> {
+    fn new(name: String, record: &'a Record) -> Source<'a> {
+        Source { name, record, numbers: record.numbers.iter().map(|number| (number.name.as_str(), number)).collect() }
+    }
+
+    fn has_many(&self, name: &str) -> bool {
+        self.numbers.get(name).is_some_and(|number| number.runs.iter().map(Vec::len).sum::<usize>() > 1)
+    }
+
+    fn panel(&'a self, promise: &Promise, band: Option<f64>) -> Option<Panel<'a>> {
+        let number = self.numbers.get(promise.name.as_str())?;
+        let factor = units::factor(&number.unit, &promise.unit)?;
+        let convert = |run: &Vec<f64>| run.iter().map(|sample| sample * factor).collect();
+        let runs: Vec<Vec<f64>> = number.samples().iter().map(convert).collect();
+        runs.iter().any(|run| !run.is_empty()).then_some(Panel { source: self, runs, medians_only: false, band })
+    }
+}
+
+pub fn render(view: &View, all: bool) -> String {
+    let (boards, baselines) = (published::boards(view), published::baselines(view));
+    let original = Source::new(if view.reruns.is_empty() { "" } else { "Original" }.into(), &view.original.side.record);
+    let reruns: Vec<Source> = boards.iter().map(|board| Source::new(board.name(view), &board.side.record)).collect();
+    let numbers = published::across(&boards).0;
+    let judged: HashMap<&str, &Across> = numbers.iter().map(|number| (number.first.name.as_str(), number)).collect();
+    let outcome = |promise: &Promise| judged.get(promise.name.as_str()).map(|number| number.worst());
+
+    let worth_drawing = |promise: &&Promise| {
+        promise.kind.is_timing()
+            && (reruns.iter().chain([&original]).any(|source| source.has_many(&promise.name))
+                || promise.bands.as_ref().is_some_and(|bands| bands.run_medians.len() > 1))
+    };
+    let mut chosen: Vec<&Promise> = view.original.promises.iter().filter(worth_drawing).collect();
+    // What is in trouble comes first, and what was measured before what follows from it.
+    chosen.sort_by_key(|promise| {
+        let trouble = outcome(promise).map(|outcome| outcome.min(Outcome::Held));
+        (trouble, promise.class == Class::NotPromised, promise.formula.is_some())
+    });
+    let left_out = if all { 0 } else { chosen.len().saturating_sub(MOST_FIGURES) };
+    chosen.truncate(chosen.len() - left_out);
+    let dots = (DOTS_PER_PAGE / (chosen.len() * (1 + reruns.len())).max(1)).clamp(DOTS_PER_PANEL.0, DOTS_PER_PANEL.1);
+
+    let draw = |promise: &&Promise| {
+        let rows = judged.get(promise.name.as_str()).map_or(&[][..], |number| &number.rows);
+        let band = match rows {
+            [only] => only.and_then(|row| row.band),
+            _ => promise.bands.as_ref().map(|bands| bands.same_board.width),
+        };
+        let from_certificate = || {
+            let runs = promise.bands.as_ref()?.run_medians.iter().map(|median| vec![*median]).collect();
+            Some(Panel { source: &original, runs, medians_only: true, band })
+        };
+        let mut panels: Vec<Panel> = original.panel(promise, band).or_else(from_certificate).into_iter().collect();
+        panels.extend(reruns.iter().zip(rows).filter_map(|(source, row)| source.panel(promise, (*row)?.band)));
+        let baseline =
+            baselines.get(promise.name.as_str()).map(|label| format!("<small>against: {}</small>", text(label)));
+        Some(format!(
+            "<figure><figcaption>{}<code>{}</code>{}</figcaption>\n<div class=\"panels\">\n{}</div></figure>\n",
+            outcome(promise).map(mark).unwrap_or_default(),
+            text(&promise.name),
+            baseline.unwrap_or_default(),
+            figure(promise, &panels, dots)?,
+        ))
+    };
+    let figures: String = chosen.iter().filter_map(draw).collect();
+    match (figures.is_empty(), left_out) {
+        (true, _) => figures,
+        (_, 0) => format!("{LEGEND}{figures}"),
+        _ => format!(
+            "{LEGEND}{figures}<p class=\"legend\">{left_out} more are not drawn; <code>--all</code> draws them.</p>\n"
+        ),
+    }
+}
+
+/// The values that keep a band. A rate's band is even about its reciprocal, so it reaches further up than down.
+fn edges(promise: &Promise, width: f64) -> Option<[f64; 2]> {
+    let value = promise.value.as_ref()?.as_f64()?;
+    Some(if promise.kind == Kind::Rate && value > 0.0 {
+        [value / (1.0 + width / value), value / (1.0 - width / value).max(0.0)]
+    } else {
+        [value - width, value + width]
+    })
+}
+
+fn figure(promise: &Promise, panels: &[Panel], dots: usize) -> Option<String> {
+    let value = promise.value.as_ref().and_then(Scalar::as_f64);
+    let reach = panels.iter().flat_map(|panel| {
+        let band = panel.band.and_then(|width| edges(promise, width)).into_iter().flatten();
+        plot::body(&panel.runs).into_iter().chain(band).chain(panel.medians().into_iter().flatten())
+    });
+    let axis = Axis::around(reach.chain(value), |size| size / 200.0)?;
+    let strips = STRIPS.each_ref().map(|strip| {
+        let readings = panels.iter().flat_map(|panel| panel.readings(strip, promise)).flatten();
+        Some((strip, Axis::around(readings, |_| strip.least)?))
+    });
+    let draw = |panel: &Panel| {
+        let strips: String =
+            strips.iter().flatten().filter_map(|(strip, axis)| panel.strip(strip, *axis, promise)).collect();
+        format!("<div class=\"panel\">{}{strips}</div>\n", panel.samples(promise, axis, dots))
+    };
+    Some(panels.iter().map(draw).collect())
+}
+
+fn svg(class: &str, label: &str, content: &str) -> String {
+    format!(
+        "<svg class=\"{class}\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" \
+         aria-label=\"{label}\">{content}</svg>"
+    )
+}
+
+fn path(class: &str, data: &str) -> String {
+    if data.is_empty() { String::new() } else { format!("<path class=\"{class}\" d=\"{data}\"/>") }
+}
+
+impl Panel<'_> {
+    fn medians(&self) -> Vec<Option<f64>> {
+        self.runs.iter().map(|run| (!run.is_empty()).then(|| stats::median(run))).collect()
+    }
+
+    /// Empty unless the readings pair off with the runs, and are of a processor that the number depends on.
+    fn readings(&self, strip: &Strip, promise: &Promise) -> Vec<Option<f64>> {
+        let record = self.source.record;
+        let apply =
+            record.runs.len() == self.runs.len() && (promise.uses == Uses::Gpu || record.conditions.is_jetson());
+        record.runs.iter().filter(|_| apply).map(|run| (strip.read)(run, promise)).collect()
+    }
+
+    fn samples(&self, promise: &Promise, axis: Axis, dots: usize) -> String {
+        let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
+        let (count, runs) = (self.runs.iter().map(Vec::len).sum::<usize>(), self.runs.len());
+        let beyond = self.runs.iter().flatten().filter(|sample| !axis.holds(**sample)).count();
+        let mut about = match (self.medians_only, runs) {
+            (true, _) => "each run's median; a certificate holds no samples".into(),
+            (_, 1) => format!("{count} from one run"),
+            _ if count == runs => format!("one from each of {runs} runs"),
+            _ => format!("{count} from {runs} runs"),
+        };
+        about.extend((beyond > 0).then(|| format!(", {beyond} beyond the scale")));
+
+        let band = self.band.and_then(|width| edges(promise, width));
+        let band = band.map(|[low, high]| format!("M0 {}H{WIDTH}V{}H0z", axis.y(low), axis.y(high)));
+        let level = plot::levels(&[promise.value.as_ref().and_then(Scalar::as_f64)], axis);
+        let (band, level) = (path("band", &band.unwrap_or_default()), path("level", &level));
+        let in_order = [
+            band.clone(),
+            path("dividers", &plot::dividers(runs)),
+            path(if count > 100 { "dots" } else { "dots few" }, &plot::dots(&self.runs, axis, dots)),
+            level.clone(),
+            if count > runs { path("medians", &plot::levels(&self.medians(), axis)) } else { String::new() },
+        ];
+        let ticks = [axis.high, axis.low / 2.0 + axis.high / 2.0, axis.low];
+        format!(
+            "<p><b>{}</b> {about}</p><div class=\"ticks\">{}</div>{}{}",
+            self.source.name,
+            ticks.map(|tick| format!("<span>{}</span>", text(&scale.figure(tick)))).concat(),
+            svg("in-order", "samples in time order", &in_order.concat()),
+            svg(
+                "distribution",
+                "their distribution",
+                &(band + &path("bars", &plot::histogram(&self.runs, axis)) + &level)
+            ),
+        )
+    }
+
+    fn strip(&self, strip: &Strip, axis: Axis, promise: &Promise) -> Option<String> {
+        let readings = self.readings(strip, promise);
+        let known = || readings.iter().flatten().map(|reading| reading.round());
+        let (low, high) = (known().reduce(f64::min)?, stats::max(known())?);
+        let range = if low == high { low.to_string() } else { format!("{low}–{high}") };
+        let lines =
+            path("dividers", &plot::dividers(readings.len())) + &path("reading", &plot::levels(&readings, axis));
+        let drawn = svg("strip", &format!("{} in each run", strip.label), &lines);
+        Some(format!(
+            "<span class=\"what\">{}</span>{drawn}<span class=\"range\">{range} {}</span>",
+            strip.label, strip.unit
+        ))
+    }
+}

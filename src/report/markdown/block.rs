@@ -1,0 +1,145 @@
+//! The marked block in a README. Works on bytes, so everything outside the block is kept as it is.
+//!
+//! A marker counts only alone on its line and outside fenced code, so a README can also show the markers.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use crate::error::{Error, Result, some_of};
+
+const END: &str = "<!-- kernelseal:end -->";
+const MOST_LINES_TOLD: usize = 20;
+
+struct Block {
+    /// Empty where the marker names no bundle.
+    name: String,
+    inside: Range<usize>,
+    crlf: bool,
+}
+
+/// The file with `content` in each block that is named `name`, or else in its one block with no name.
+pub fn refresh(file: &[u8], name: &str, content: &str) -> Result<Vec<u8>> {
+    let (blocks, name) = (find(file)?, name.trim());
+    let named = |wanted: &str| blocks.iter().filter(|block| block.name == wanted).collect::<Vec<_>>();
+    let begin = ["<!-- kernelseal:begin", name, "-->"].into_iter().filter(|part| !part.is_empty());
+    let begin = begin.collect::<Vec<_>>().join(" ");
+    let chosen = match (named(name), named("")) {
+        (own, _) if !own.is_empty() && !name.is_empty() => own,
+        (_, nameless) if nameless.len() == 1 => nameless,
+        (_, nameless) if nameless.is_empty() => {
+            let others: Vec<&str> = blocks.iter().map(|block| block.name.as_str()).collect();
+            let mut error = Error::new("there is no block for this bundle");
+            error.notes.extend((!others.is_empty()).then(|| format!("its blocks are for {}", some_of(&others))));
+            return Err(error.note("put these two lines where the table belongs:").note(begin).note(END));
+        }
+        _ => return Err(Error::new("several blocks have no name").note(format!("begin this bundle's with {begin}"))),
+    };
+    let (mut out, mut kept) = (Vec::new(), 0);
+    for block in chosen {
+        let inside = format!("\n{content}\n");
+        out.extend(&file[kept..block.inside.start]);
+        out.extend(if block.crlf { inside.replace('\n', "\r\n") } else { inside }.bytes());
+        kept = block.inside.end;
+    }
+    out.extend(&file[kept..]);
+    Ok(out)
+}
+
+fn find(file: &[u8]) -> Result<Vec<Block>> {
+    let unclosed = |line: usize| {
+        Error::new(format!("the block that begins on line {line} has no end")).note(format!("close it with {END}"))
+    };
+    let (mut blocks, mut end) = (Vec::new(), 0);
+    let (mut open, mut fence): (Option<(usize, Block)>, Option<String>) = (None, None);
+    for (number, bytes) in (1..).zip(file.split_inclusive(|byte| *byte == b'\n')) {
+        let start = end;
+        end += bytes.len();
+        let line = String::from_utf8_lossy(bytes);
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if let Some(opening) = &fence {
+            if line.starts_with(opening) && line.chars().all(|c| opening.contains(c)) {
+                fence = None;
+            }
+            continue;
+        }
+        match (marker(line), open.take()) {
+            (Some(("begin", _)), Some((line, _))) => return Err(unclosed(line)),
+            (Some(("begin", name)), None) => {
+                open = Some((number, Block { name: name.into(), inside: end..end, crlf: bytes.ends_with(b"\r\n") }));
+            }
+            (Some(("end", _)), Some((_, block))) => blocks.push(Block { inside: block.inside.start..start, ..block }),
+            (_, None) => fence = opening_fence(line),
+            (_, still_open) => open = still_open,
+        }
+    }
+    open.map_or(Ok(blocks), |(line, _)| Err(unclosed(line)))
+}
+
+/// A marker's word and name.
+fn marker(line: &str) -> Option<(&str, &str)> {
+    let inside = line.strip_prefix("<!--")?.strip_suffix("-->")?.trim().strip_prefix("kernelseal:")?;
+    Some(inside.split_once(' ').map_or((inside, ""), |(word, name)| (word, name.trim())))
+}
+
+fn opening_fence(line: &str) -> Option<String> {
+    let sign = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let (fence, rest) = line.split_at(line.len() - line.trim_start_matches(sign).len());
+    (fence.len() >= 3 && !(sign == '`' && rest.contains('`'))).then(|| fence.into())
+}
+
+/// The lines that a refresh removes, after `-`, and those that it adds, after `+`.
+pub fn changes(old: &[u8], new: &[u8]) -> Vec<String> {
+    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+    let (old, new): (Vec<&str>, Vec<&str>) = (old.lines().collect(), new.lines().collect());
+    let before = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let after = old[before..].iter().rev().zip(new[before..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (old, new) = (&old[before..old.len() - after], &new[before..new.len() - after]);
+    let mut told = Vec::new();
+    for (sign, lines, other) in [('-', old, new), ('+', new, old)] {
+        let other: HashSet<&&str> = other.iter().collect();
+        let own: Vec<_> = lines.iter().filter(|line| !line.is_empty() && !other.contains(line)).collect();
+        told.extend(own.iter().take(MOST_LINES_TOLD).map(|line| format!("{sign} {line}")));
+        told.extend((own.len() > MOST_LINES_TOLD).then(|| format!("{sign} and {} more", own.len() - MOST_LINES_TOLD)));
+    }
+    if told.is_empty() { vec!["its lines differ in order, number or line ends".into()] } else { told }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refreshed(file: &str) -> Result<String> {
+        let file = file.replace("BEGIN", "<!-- kernelseal:begin").replace("END", END);
+        let new = String::from_utf8(refresh(file.as_bytes(), "day07", "new\n")?).unwrap();
+        Ok(new.replace("<!-- kernelseal:begin", "BEGIN").replace(END, "END"))
+    }
+
+    #[test]
+    fn a_named_block_is_chosen_over_a_nameless_one() {
+        assert_eq!(
+            refreshed("BEGIN -->\na\nEND\nBEGIN day07 -->\nb\nEND\nBEGIN day08 -->\nc\nEND").unwrap(),
+            "BEGIN -->\na\nEND\nBEGIN day07 -->\n\nnew\n\nEND\nBEGIN day08 -->\nc\nEND"
+        );
+    }
+
+    #[test]
+    fn markers_in_fenced_code_or_in_a_sentence_are_text() {
+        let shown = "````md\n```\nBEGIN -->\nEND\n````\nUse `BEGIN -->`.\n";
+        assert_eq!(
+            refreshed(&format!("{shown}BEGIN -->\nEND\n")).unwrap(),
+            format!("{shown}BEGIN -->\n\nnew\n\nEND\n")
+        );
+    }
+
+    #[test]
+    fn a_block_that_is_unclosed_or_ambiguous_is_refused() {
+        for (file, said) in [
+            ("x\nBEGIN -->\nprose\n", "line 2 has no end"),
+            ("BEGIN day07 -->\nprose\nBEGIN day08 -->\nEND\n", "line 1 has no end"),
+            ("BEGIN -->\nEND\nBEGIN -->\nEND\n", "several blocks"),
+            ("BEGIN day08 -->\nEND\n", "its blocks are for day08"),
+        ] {
+            assert!(refreshed(file).unwrap_err().to_string().contains(said), "{file}");
+        }
+    }
+}

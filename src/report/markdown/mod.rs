@@ -1,0 +1,207 @@
+//! `--format markdown`, in GitHub's dialect: a table of promises for a README, or a comparison for an issue.
+//!
+//! It has no headings, so it fits under any. Every cell and sentence passes through [`escape`].
+
+pub mod block;
+mod escape;
+
+use super::published::{self, Across, Board};
+use super::words::{self, Scale};
+use super::{Sheet, Side, View};
+use crate::verdict::{Row, percent};
+use escape::{code, text};
+
+/// GitHub takes 65,536 characters in a comment. A comparison's folded rows stop short of that.
+const MOST_BYTES: usize = 60_000;
+const MOST_NOTES: usize = 20;
+
+/// With `all`, nothing is folded or left out.
+pub fn render(view: &View, all: bool) -> String {
+    let warnings = published::warnings(view);
+    let mut parts: Vec<String> = warnings.iter().map(|warning| format!("> **Warning:** {}\n", text(warning))).collect();
+    let closing = closing(view, all || view.reruns.is_empty());
+    if view.reruns.is_empty() {
+        let sheet = &view.original;
+        parts.push(format!("{}: {}\n", title(&sheet.side), words::tally(&sheet.promises)));
+        parts.push(promises(view));
+    } else {
+        let boards = published::boards(view);
+        parts.push(verdict(view, &boards));
+        let used: usize = parts.iter().chain(&closing).map(String::len).sum();
+        parts.push(numbers(view, &boards, (!all).then_some(MOST_BYTES.saturating_sub(used))));
+    }
+    parts.extend(closing);
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+/// What goes between a README's markers. It is the same wherever the file lies and whoever asks.
+pub fn of_readme(mut sheet: Sheet) -> String {
+    sheet.side.label = "results".into();
+    render(&View::of(sheet), true)
+}
+
+fn title(side: &Side) -> String {
+    code(&words::title(side))
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().map(|item| format!("- {}\n", text(&item))).collect()
+}
+
+/// A table of escaped cells. A heading that ends in a colon aligns right; a column with no content is left out.
+fn table(headings: &[String], rows: &[Vec<String>]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let used: Vec<usize> = (0..headings.len()).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
+    let line =
+        |cell: &dyn Fn(usize) -> String| used.iter().map(|at| format!("| {} ", cell(*at))).collect::<String>() + "|\n";
+    let mut out = line(&|at| headings[at].trim_end_matches(':').into());
+    out += &line(&|at| if headings[at].ends_with(':') { "--:" } else { ":--" }.into());
+    out.extend(rows.iter().map(|row| line(&|at| row[at].clone())));
+    out
+}
+
+fn note(baseline: Option<&&str>, reasons: impl IntoIterator<Item = String>) -> String {
+    let against = baseline.map(|label| format!("against: {label}"));
+    text(&against.into_iter().chain(reasons).collect::<Vec<_>>().join("; "))
+}
+
+fn promises(view: &View) -> String {
+    let baselines = published::baselines(view);
+    let rows = view.original.promises.iter().map(|promise| {
+        let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
+        let [same, other] = published::bands(promise, &scale);
+        vec![
+            code(&promise.name),
+            text(&scale.value(promise.value.as_ref())),
+            published::class(promise.class),
+            text(&same),
+            text(&other),
+            note(baselines.get(promise.name.as_str()), published::about_promise(promise).map(String::from)),
+        ]
+    });
+    let headings = ["Number", "Value:", "Promise", "Same board:", "Another board:", "Note"];
+    table(&headings.map(String::from), &rows.collect::<Vec<_>>())
+}
+
+fn verdict(view: &View, boards: &[Board]) -> String {
+    let original = &view.original.side;
+    if let ([only], 1) = (boards, view.reruns.len()) {
+        let setting = words::setting(original, only.side, only.comparison);
+        let setting = setting.map_or(String::new(), |sentence| format!("\n{}\n", text(&sentence)));
+        return format!("**{}** · {}\n{setting}", words::headline(only.comparison), title(original));
+    }
+    let rows = (1..).zip(&view.reruns).map(|(place, rerun)| {
+        let (answer, setting) = match &rerun.judged {
+            Ok((side, comparison)) => (words::headline(comparison), words::setting(original, side, comparison)),
+            Err(error) => (format!("Failed: {error}"), None),
+        };
+        vec![format!("\\[{place}\\] {}", code(&rerun.label)), text(&answer), text(&setting.unwrap_or_default())]
+    });
+    let reruns = table(&["Re-run", "Verdict", "Conditions"].map(String::from), &rows.collect::<Vec<_>>());
+    format!("**{}** · {}\n\n{reruns}", published::overall(view).1, title(original))
+}
+
+/// The leading numbers, then the others folded, as far as `room` bytes allow.
+fn numbers(view: &View, boards: &[Board], room: Option<usize>) -> String {
+    let (numbers, leading) = published::across(boards);
+    let (baselines, spreads) = (published::baselines(view), words::spreads(view));
+    let several = view.reruns.len() > 1;
+    let mut headings: Vec<String> = ["Number", "Promise", "Original:"].map(String::from).into();
+    if several {
+        headings.extend(boards.iter().map(|board| format!("\\[{}\\]:", board.place)).chain(["Spread:".into()]));
+    } else {
+        headings.extend(["Re-run:", "Change:", "Outcome"].map(String::from));
+    }
+    headings.push("Note".into());
+
+    let cells = |number: &Across| {
+        let (first, scale) = (number.first, number.scale());
+        let original = first.original.as_ref();
+        // Each board has its own band, so several share only the class.
+        let promise =
+            if several { published::class(first.class) } else { scale.promise(first.class, first.band, original) };
+        let mut cells = vec![code(&first.name), text(&promise), text(&scale.value(original))];
+        if several {
+            cells.extend(number.rows.iter().map(|row| row.map_or(String::new(), |row| on_board(row, &scale))));
+            cells.push(spreads.get(first.name.as_str()).map_or(String::new(), |spread| percent(*spread)));
+        } else {
+            let outcome = format!("{} {}", words::mark(first.outcome), published::outcome(first.outcome));
+            cells.extend([text(&scale.value(first.rerun.as_ref())), words::change(first), outcome]);
+        }
+        cells.push(note(baselines.get(first.name.as_str()), reasons(number, boards, several)));
+        cells
+    };
+    let rows: Vec<Vec<String>> = numbers.iter().map(cells).collect();
+    let Some(mut room) = room.filter(|_| leading < rows.len()) else { return table(&headings, &rows) };
+
+    let fits = |row: &&Vec<String>| {
+        room = room.saturating_sub(row.iter().map(|cell| cell.len() + 3).sum::<usize>() + 2);
+        room > 0
+    };
+    let shown = rows.iter().take_while(fits).count().max(leading);
+    let mut out = table(&headings, &rows[..leading]);
+    if shown > leading {
+        let (summary, folded) =
+            (published::outcomes(&numbers[leading..shown]), table(&headings, &rows[leading..shown]));
+        out += &format!("\n<details><summary>More numbers: {summary}</summary>\n\n{folded}\n</details>\n");
+    }
+    if shown < rows.len() {
+        out +=
+            &format!("\nLeft out to fit a comment: {}. `--all` shows them.\n", published::outcomes(&numbers[shown..]));
+    }
+    out
+}
+
+/// `207.1 µs (+0.8%) ✓`.
+fn on_board(row: &Row, scale: &Scale) -> String {
+    let change = Some(words::change(row)).filter(|change| !change.is_empty());
+    let change = change.map_or(String::new(), |change| format!(" ({change})"));
+    format!("{}{change} {}", text(&scale.value(row.rerun.as_ref())), words::mark(row.outcome))
+}
+
+/// Each reason once; with several re-runs, after those that it is about.
+fn reasons(number: &Across, boards: &[Board], several: bool) -> Vec<String> {
+    let mut said: Vec<(String, String)> = Vec::new();
+    for (board, row) in boards.iter().zip(&number.rows) {
+        let Some((row, reason)) = row.and_then(|row| Some((row, published::about_row(row)?))) else { continue };
+        if !several {
+            return vec![reason.into()];
+        }
+        let (place, reason) = (format!("[{}] ", board.place), format!("{}: {reason}", published::outcome(row.outcome)));
+        match said.iter_mut().find(|(_, known)| *known == reason) {
+            Some((places, _)) => *places += &place,
+            None => said.push((place, reason)),
+        }
+    }
+    said.into_iter().map(|(places, reason)| places + &reason).collect()
+}
+
+/// The baselines and caveats, what was noticed, what was not checked, and the citation.
+fn closing(view: &View, all: bool) -> Vec<String> {
+    let mut notes = published::notes(view);
+    if !all && notes.len() > MOST_NOTES {
+        let more = notes.split_off(MOST_NOTES).len();
+        notes.push(format!("and {more} more notes (--all shows them)"));
+    }
+    let unchecked = view.unchecked.iter().flatten().map(|item| format!("Not checked: {item}"));
+    let remarks = list(published::small_print(view).into_iter().chain(unchecked).chain(notes));
+
+    let original = &view.original.side.record;
+    let commit = |commit: &Option<String>| commit.as_deref().map_or("not recorded".into(), code);
+    let mut cited = vec![
+        format!("**Commit:** {}", commit(&original.commit)),
+        format!("**Conditions:** {}", text(&words::citation(original))),
+    ];
+    for board in published::boards(view) {
+        let record = &board.side.record;
+        let other = (record.commit != original.commit).then(|| format!(", commit {}", commit(&record.commit)));
+        let conditions = text(&words::citation(record));
+        cited.push(format!("**{}:** {conditions}{}", text(&board.name(view)), other.unwrap_or_default()));
+    }
+    cited.extend(published::signature(view).map(|signature| text(&signature)));
+    // A backslash breaks the line, and unlike two spaces it survives an editor that trims them.
+    vec![remarks, cited.join("\\\n") + "\n"]
+}

@@ -1,0 +1,192 @@
+//! What Markdown, HTML and CSV arrange alike: numbers by re-run, and the words that go with them.
+//! Nothing here is escaped yet.
+
+use std::collections::{HashMap, HashSet};
+
+use super::words::{self, Scale};
+use super::{Sheet, Side, View};
+use crate::record::{Class, Failure, Promise, Speedup};
+use crate::verdict::{Comparison, Outcome, Row, Verdict};
+
+/// Up to this many numbers keep the author's order. Past it, the troubled ones go first and the rest are folded.
+const UNFOLDED: usize = 30;
+
+/// A re-run that could be judged.
+#[derive(Clone, Copy)]
+pub struct Board<'a> {
+    /// Its place among all the re-runs, from 1.
+    pub place: usize,
+    pub side: &'a Side,
+    pub comparison: &'a Comparison,
+}
+
+pub fn boards(view: &View) -> Vec<Board<'_>> {
+    let judged = (1..).zip(&view.reruns).filter_map(|(place, rerun)| Some((place, rerun.judged.as_ref().ok()?)));
+    judged.map(|(place, (side, comparison))| Board { place, side, comparison }).collect()
+}
+
+/// The original, then every re-run that could be judged.
+pub fn sides(view: &View) -> impl Iterator<Item = &Side> {
+    [&view.original.side].into_iter().chain(boards(view).into_iter().map(|board| board.side))
+}
+
+/// One number across the boards.
+pub struct Across<'a> {
+    /// Its row on the first board that has it.
+    pub first: &'a Row,
+    /// One for each board.
+    pub rows: Vec<Option<&'a Row>>,
+}
+
+impl Across<'_> {
+    pub fn worst(&self) -> Outcome {
+        self.rows.iter().flatten().map(|row| row.outcome).min().unwrap_or(self.first.outcome)
+    }
+
+    pub fn scale(&self) -> Scale {
+        Scale::of(self.first.kind, &self.first.unit, self.first.original.as_ref().or(self.first.rerun.as_ref()))
+    }
+}
+
+/// Every number of a comparison, and how many of them lead; the others may be folded.
+pub fn across<'a>(boards: &[Board<'a>]) -> (Vec<Across<'a>>, usize) {
+    let (mut numbers, mut places) = (Vec::new(), HashMap::new());
+    for (at, board) in boards.iter().enumerate() {
+        for row in &board.comparison.rows {
+            let place = *places.entry(row.name.as_str()).or_insert_with(|| {
+                numbers.push(Across { first: row, rows: vec![None; boards.len()] });
+                numbers.len() - 1
+            });
+            numbers[place].rows[at] = Some(row);
+        }
+    }
+    if numbers.len() > UNFOLDED {
+        numbers.sort_by_key(|number| (number.worst(), !number.first.kind.is_timing()));
+    }
+    let leading = numbers.len().min(UNFOLDED);
+    (numbers, leading)
+}
+
+/// `3 broken, 120 held`.
+pub fn outcomes(numbers: &[Across]) -> String {
+    let all = [Outcome::Broken, Outcome::Inconclusive, Outcome::NotComparable, Outcome::Held, Outcome::Unjudged];
+    let counted = all.map(|outcome| (numbers.iter().filter(|number| number.worst() == outcome).count(), outcome));
+    let said =
+        counted.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", outcome(*kind)));
+    said.collect::<Vec<_>>().join(", ")
+}
+
+pub fn outcome(outcome: Outcome) -> String {
+    outcome.label().replace('-', " ")
+}
+
+pub fn class(class: Class) -> String {
+    class.label().replace('-', " ")
+}
+
+/// The answer for several re-runs: `Broken: 2 of 3 re-runs reproduced`.
+pub fn overall(view: &View) -> (Verdict, String) {
+    let count = |verdict| boards(view).iter().filter(|board| board.comparison.verdict() == verdict).count();
+    let (reproduced, all) = (count(Verdict::Reproduced), view.reruns.len());
+    let verdict = match count(Verdict::Broken) {
+        0 if reproduced == all => Verdict::Reproduced,
+        0 => Verdict::Undecided,
+        _ => Verdict::Broken,
+    };
+    (verdict, format!("{verdict:?}: {reproduced} of {all} re-run{} reproduced", if all == 1 { "" } else { "s" }))
+}
+
+/// What must be said before anything else. With several re-runs, each warning names those that it is about.
+pub fn warnings(view: &View) -> Vec<String> {
+    let original = &view.original.side;
+    let untrusted = view.unchecked.is_some() && original.seal.as_ref().is_some_and(|seal| !seal.trusted);
+    let mut said: Vec<(String, String)> = Vec::new();
+    for board in boards(view) {
+        let place = if view.reruns.len() > 1 { format!("[{}] ", board.place) } else { String::new() };
+        for warning in words::warnings(original, board.side, board.comparison) {
+            match said.iter_mut().find(|(_, known)| *known == warning) {
+                Some((places, _)) => *places += &place,
+                None => said.push((place.clone(), warning)),
+            }
+        }
+    }
+    let mut all: Vec<String> = said.into_iter().map(|(places, warning)| places + &warning).collect();
+    all.extend(untrusted.then(|| "The signer is not trusted, and anyone can sign.".into()));
+    if view.reruns.is_empty() {
+        let sysroot = original.record.conditions.sysroot;
+        all.extend(sysroot.map(|_| "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.".into()));
+        all.extend(original.record.failures.iter().map(|found| format!("{}: {}", found.name, failure(found))));
+    }
+    all
+}
+
+pub fn failure(failure: &Failure) -> String {
+    format!("{}: {}", failure.kind.label(), failure.detail)
+}
+
+/// Who signed the original. Only `check` gives the key's standing, which differs from reader to reader.
+pub fn signature(view: &View) -> Option<String> {
+    let seal = view.original.side.seal.as_ref()?;
+    Some(match view.unchecked {
+        Some(_) => format!("Intact, and signed with {}", words::signer(seal)),
+        None => format!("Signed with key {}", seal.key_id),
+    })
+}
+
+/// What a number is a speedup against, by the original's word or else a re-run's.
+pub fn baselines(view: &View) -> HashMap<&str, &str> {
+    let speedups: Vec<&Speedup> = sides(view).flat_map(|side| &side.record.speedups).collect();
+    speedups.into_iter().rev().map(|speedup| (speedup.name.as_str(), speedup.before_label.as_str())).collect()
+}
+
+/// The original's caveats, then any that a re-run adds.
+pub fn caveats(view: &View) -> Vec<&str> {
+    let mut seen = HashSet::new();
+    sides(view).flat_map(|side| &side.record.caveats).map(String::as_str).filter(|text| seen.insert(*text)).collect()
+}
+
+/// Each speedup with its interval and baseline, then the caveats.
+pub fn small_print(view: &View) -> Vec<String> {
+    let sheet: &Sheet = &view.original;
+    let speedups = sheet.side.record.speedups.iter().map(|speedup| words::speedup(sheet, speedup));
+    speedups.chain(caveats(view).into_iter().map(|caveat| format!("Caveat: {caveat}"))).collect()
+}
+
+/// What the measuring noticed on each side, and what the original says of earlier bundles.
+pub fn notes(view: &View) -> Vec<String> {
+    let original = &view.original.side;
+    let mut all: Vec<String> = original.seal.iter().flat_map(words::lineage).collect();
+    let whose = if view.reruns.is_empty() { "Note" } else { "Original" };
+    all.extend(words::remarks(&original.record).iter().map(|remark| format!("{whose}: {remark}")));
+    for board in boards(view) {
+        all.extend(words::remarks(&board.side.record).iter().map(|remark| format!("{}: {remark}", board.name(view))));
+    }
+    all
+}
+
+impl Board<'_> {
+    /// `Re-run`, or `Re-run [2]` where there are several.
+    pub fn name(&self, view: &View) -> String {
+        if view.reruns.len() > 1 { format!("Re-run [{}]", self.place) } else { "Re-run".into() }
+    }
+}
+
+/// Why a number is not promised, or what is special about its bands.
+pub fn about_promise(promise: &Promise) -> Option<&str> {
+    let bands = promise.bands.as_ref();
+    (promise.why.as_deref())
+        .or(bands.filter(|bands| bands.set_by_author).map(|_| "the author set the bands"))
+        .or(bands.and_then(|bands| bands.assumed).map(|_| "one run only, so part of the band is assumed"))
+}
+
+/// A row's reason, unless it only repeats that the promise held.
+pub fn about_row(row: &Row) -> Option<&str> {
+    let assumed = row.working.as_ref().is_some_and(|working| working.original.assumed.is_some());
+    (row.outcome != Outcome::Held || assumed).then_some(&row.reason)
+}
+
+/// The bands for the same board and for another, as text.
+pub fn bands(promise: &Promise, scale: &Scale) -> [String; 2] {
+    let widths = promise.bands.as_ref().map(|bands| [bands.same_board.width, bands.other_board.width]);
+    widths.map(|widths| widths.map(|width| scale.band(width, promise.value.as_ref()))).unwrap_or_default()
+}
