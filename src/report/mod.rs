@@ -7,6 +7,7 @@ pub mod json;
 pub mod lint;
 pub mod machine;
 pub mod markdown;
+pub mod oracle;
 mod published;
 pub mod sarif;
 pub mod terminal;
