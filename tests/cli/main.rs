@@ -3,6 +3,7 @@
 mod certificates;
 mod commands;
 mod faults;
+mod formats;
 mod gpu;
 mod jetson;
 mod oracle;

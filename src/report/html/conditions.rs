@@ -6,7 +6,10 @@ use super::text;
 use crate::record::{Conditions, Record};
 use crate::report::{View, published, words};
 
-pub fn render(view: &View) -> String {
+/// Readings that differ are always shown. The others fill the table up to this many rows, and the rest are folded.
+const UNFOLDED: usize = 12;
+
+pub fn render(view: &View, all: bool) -> String {
     let mut sides =
         vec![(if view.reruns.is_empty() { "Value" } else { "Original" }.into(), &view.original.side.record)];
     sides.extend(published::boards(view).iter().map(|board| (board.name(view), &board.side.record)));
@@ -35,11 +38,16 @@ pub fn render(view: &View) -> String {
     let (differing, same): (Vec<&String>, Vec<&String>) =
         keys.iter().partition(|key| (1..sides.len()).any(|at| differs(key, at)));
     let headings: Vec<&str> = ["Reading"].into_iter().chain(sides.iter().map(|(name, _)| name.as_str())).collect();
-    let mut out = table(&headings, differing.iter().chain(&same).map(row).collect());
+    let room = if all { same.len() } else { UNFOLDED.saturating_sub(differing.len()) };
+    let (shown, rest) = same.split_at(room.min(same.len()));
+    let mut out = table(&headings, differing.iter().chain(shown).map(row).collect());
     if !differing.is_empty() {
         out += "<p class=\"legend\">≠ marks a reading that differs from the original's. Not every difference bears on a \
                 number; one that excuses a change is named in that number's reason.</p>\n";
     }
+
+    let more = if sides.len() > 1 { "More readings, which do not differ" } else { "More readings" };
+    out += &folded(more, table(&headings, rest.iter().map(row).collect()));
 
     let whose = |name: &str| if sides.len() > 1 { format!(": {}", name.to_lowercase()) } else { String::new() };
     for (name, record) in &sides {

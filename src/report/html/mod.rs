@@ -26,8 +26,8 @@ pub fn render(view: &View, all: bool) -> String {
         section("reruns", "Re-runs", reruns(view)),
         section("unchecked", "Not checked", list("", view.unchecked.as_deref().unwrap_or_default())),
         section("numbers", "Numbers", numbers::render(view, all) + &list("small-print", &published::small_print(view))),
+        section("conditions", "Conditions", conditions::render(view, all)),
         section("samples", "Samples", samples::render(view, all)),
-        section("conditions", "Conditions", conditions::render(view)),
         section("notes", "Notes", list("", &published::notes(view))),
     ];
     format!(

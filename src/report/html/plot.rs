@@ -8,7 +8,7 @@ use crate::stats;
 
 pub const WIDTH: f64 = 600.0;
 pub const HEIGHT: f64 = 200.0;
-const BINS: usize = 40;
+const BINS: f64 = 40.0;
 /// How many dots stand for a stretch of samples that is too long to draw whole.
 const DOTS_PER_STRETCH: usize = 6;
 /// Steps of the golden ratio visit every rank evenly, so a rare mode is drawn about as often as it occurs.
@@ -22,7 +22,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Holds every finite value with a margin, and is at least `least` of the middle value wide.
+    /// Holds every finite value with a margin, and is as wide as `least` asks for values of that size.
     pub fn around(values: impl IntoIterator<Item = f64>, least: impl Fn(f64) -> f64) -> Option<Axis> {
         let finite = values.into_iter().filter(|value| value.is_finite());
         let (low, high) = finite.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
@@ -97,14 +97,28 @@ pub fn dividers(runs: usize) -> String {
 
 /// A histogram on its side, of every sample that the axis holds.
 pub fn histogram(runs: &[Vec<f64>], axis: Axis) -> String {
-    let mut counts = [0usize; BINS];
-    for sample in runs.iter().flatten().filter(|sample| axis.holds(**sample)) {
-        counts[((BINS as f64 * (axis.high - sample) / (axis.high - axis.low)) as usize).min(BINS - 1)] += 1;
+    let mut held: Vec<f64> = runs.iter().flatten().copied().filter(|sample| axis.holds(*sample)).collect();
+    held.sort_by(f64::total_cmp);
+    let Some(least) = held.first() else { return String::new() };
+    let (width, offset) = bin(&held, (axis.high - axis.low) / BINS);
+    let place = |sample: f64| ((sample - least + offset) / width).floor();
+    let bins: Vec<&[f64]> = held.chunk_by(|a, b| place(*a).total_cmp(&place(*b)).is_eq()).collect();
+    let most = bins.iter().map(|bin| bin.len()).max().unwrap_or(1);
+    let bar = |bin: &&[f64]| {
+        let low = least - offset + place(bin[0]) * width;
+        format!("M0 {}H{}V{}H0z", axis.y(low), (WIDTH as usize * bin.len()).div_ceil(most), axis.y(low + width))
+    };
+    bins.iter().map(bar).collect()
+}
+
+/// A bin's width, and how far below the least sample the first begins. A timer counts in ticks, and bins that held
+/// unequal numbers of ticks would draw modes that are not there.
+fn bin(sorted: &[f64], wanted: f64) -> (f64, f64) {
+    let gaps: Vec<f64> = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > wanted / 100.0).collect();
+    match stats::median(&gaps) {
+        tick if tick <= 4.0 * wanted => (tick * (wanted / tick).round().max(1.0), tick / 2.0),
+        _ => (wanted, wanted / 2.0),
     }
-    let (most, step) = (counts.into_iter().max().unwrap_or(0).max(1), HEIGHT / BINS as f64);
-    let bars: String =
-        counts.iter().map(|count| format!("H{}v{step}", (WIDTH as usize * count).div_ceil(most))).collect();
-    format!("M0 0{bars}H0z")
 }
 
 #[cfg(test)]
@@ -135,6 +149,13 @@ mod tests {
         let run: Vec<f64> = (0..20_000).map(|at| f64::from(at) / 100.0).collect();
         let drawn = points(&dots(&[run], AXIS, 300));
         assert!(drawn.len() > 250 && drawn.iter().all(|(x, y)| (200 - x / 3 - y).abs() <= 1), "{drawn:?}");
+    }
+
+    #[test]
+    fn a_timers_ticks_draw_no_false_modes() {
+        let run: Vec<f64> = (0..4000).map(|at| 20.0 + 3.5 * f64::from(at % 40)).collect();
+        let bars = histogram(&[run], AXIS);
+        assert_eq!((bars.matches('M').count(), bars.matches("H600V").count()), (40, 40), "{bars}");
     }
 
     #[test]

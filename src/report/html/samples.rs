@@ -17,7 +17,7 @@ const MOST_FIGURES: usize = 24;
 const DOTS_PER_PAGE: usize = 30_000;
 const DOTS_PER_PANEL: (usize, usize) = (120, 1200);
 
-const LEGEND: &str = "<p class=\"legend\">Dots are samples in time order, run after run, and a dark line is a run's \
+const LEGEND: &str = "<p class=\"legend\">Dots are samples in time order, run after run, and a solid line is a run's \
     median. To their right is their distribution. The dashed line is the original's value and the shading its band. \
     Long runs are thinned evenly, and samples beyond the scale lie on its edge.</p>\n";
 
@@ -188,11 +188,12 @@ impl Panel<'_> {
         let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
         let (count, runs) = (self.runs.iter().map(Vec::len).sum::<usize>(), self.runs.len());
         let beyond = self.runs.iter().flatten().filter(|sample| !axis.holds(**sample)).count();
+        let plural = if count == 1 { "" } else { "s" };
         let mut about = match (self.medians_only, runs) {
             (true, _) => "each run's median; a certificate holds no samples".into(),
-            (_, 1) => format!("{count} from one run"),
-            _ if count == runs => format!("one from each of {runs} runs"),
-            _ => format!("{count} from {runs} runs"),
+            (_, 1) => format!("{count} sample{plural} in one run"),
+            _ if count == runs => format!("one sample in each of {runs} runs"),
+            _ => format!("{count} samples in {runs} runs"),
         };
         about.extend((beyond > 0).then(|| format!(", {beyond} beyond the scale")));
 
@@ -233,5 +234,58 @@ impl Panel<'_> {
             "<span class=\"what\">{}</span>{drawn}<span class=\"range\">{range} {}</span>",
             strip.label, strip.unit
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Sheet, Side};
+
+    /// Five runs on a board whose clock falls by `sag` MHz, and whose temperature climbs, from each to the next.
+    fn side(unit: &str, per_us: f64, sag: f64) -> Side {
+        let clock = |run: f64| 1980.0 - sag * run;
+        let time = |run: i32, at: i32| (200.0 + f64::from(at * 37 % 23) / 20.0) * 1980.0 / clock(run.into()) * per_us;
+        let samples = (0..5).map(|run| (0..300).map(|at| time(run, at)).collect()).collect();
+        let reading = |run: f64| RunReading {
+            sm_clock_mhz: Some(clock(run)),
+            temperature_c: Some(40.0 + run * sag / 4.0),
+            ..RunReading::default()
+        };
+        let record = Record {
+            numbers: vec![Number::sampled("time", unit, Kind::Time, samples)],
+            runs: (0..5).map(f64::from).map(reading).collect(),
+            ..Record::default()
+        };
+        Side { label: "side".into(), record, seal: None }
+    }
+
+    fn compared(rerun: Side) -> View {
+        let side = side("us", 1.0, 0.0);
+        let original = Sheet { promises: crate::verdict::promises(&side.record), side };
+        View { reruns: vec![original.judge(rerun)], ..View::of(original) }
+    }
+
+    #[test]
+    fn a_thermal_ramp_is_drawn_under_the_samples() {
+        let drawn = render(&compared(side("us", 1.0, 40.0)), false);
+        assert_eq!(drawn.matches("class=\"reading\"").count(), 4);
+        for range in [">1980 MHz<", ">40 °C<", ">1820–1980 MHz<", ">40–80 °C<"] {
+            assert!(drawn.contains(range), "{range}");
+        }
+    }
+
+    #[test]
+    fn a_rerun_in_another_unit_is_drawn_in_the_originals() {
+        let drawn = render(&compared(side("ms", 1e-3, 0.0)), false);
+        let medians: Vec<_> = drawn.split("class=\"medians\"").skip(1).map(|rest| rest.split('/').next()).collect();
+        assert!(medians.len() == 2 && medians[0] == medians[1], "{medians:?}");
+    }
+
+    #[test]
+    fn a_rates_band_is_even_about_its_reciprocal() {
+        let time = compared(side("us", 1.0, 0.0)).original.promises.remove(0);
+        let rate = Promise { kind: Kind::Rate, value: Some(Scalar::Number(100.0)), ..time };
+        assert_eq!(edges(&rate, 25.0), Some([80.0, 100.0 / 0.75]));
     }
 }
