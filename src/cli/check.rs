@@ -135,7 +135,8 @@ pub fn check(arguments: &Check) -> Result<Exit> {
     if nothing_to_run || signer_exit == Exit::Broken {
         let needs = (signer_exit != Exit::Broken).then(|| needs(&sheet, other_issuer, same_file));
         if arguments.printing.format.is_published() {
-            let view = View { unchecked: Some(needs.into_iter().chain(about_signer).collect()), ..View::of(sheet) };
+            let why = needs.unwrap_or("any claim, since it was not signed with the key that you asked for".into());
+            let view = View { unchecked: Some(vec![why]), ..View::of(sheet) };
             return arguments.printing.print(&view, false).map(|()| signer_exit.worst(Exit::Undecided));
         }
         return print_verified(

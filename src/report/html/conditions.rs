@@ -31,7 +31,7 @@ pub fn render(view: &View, all: bool) -> String {
         };
         format!(
             "<tr><th scope=\"row\">{}</th>{}</tr>\n",
-            text(key),
+            label(key),
             sides.iter().enumerate().map(cell).collect::<String>()
         )
     };
@@ -54,10 +54,15 @@ pub fn render(view: &View, all: bool) -> String {
         out += &folded(&format!("Run by run{}", whose(name)), runs(record));
         let unavailable = record.conditions.unavailable.iter();
         let rows = unavailable
-            .map(|(key, why)| format!("<tr><th scope=\"row\">{}</th><td>{}</td></tr>\n", text(key), text(why)));
+            .map(|(key, why)| format!("<tr><th scope=\"row\">{}</th><td>{}</td></tr>\n", label(key), text(why)));
         out += &folded(&format!("Could not be read{}", whose(name)), table(&["Reading", "Why"], rows.collect()));
     }
     out
+}
+
+/// A reading's key, which may wrap after each of its words.
+fn label(key: &str) -> String {
+    text(key).replace('_', "_<wbr>").replace('.', ".<wbr>")
 }
 
 /// A measured figure loses the digits that mean nothing. A version such as `535.129` is short enough to be kept.

@@ -36,8 +36,7 @@ pub fn render(view: &View, all: bool) -> String {
          base-uri 'none'; form-action 'none'\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>{title} · kernelseal</title>\n<style>{style}</style>\n</head>\n<body>\n{header}<main>\n{sections}</main>\n\
-         <footer>Made by kernelseal {version}. This page is not signed; <code>kernelseal verify</code> checks the \
-         bundle that it came from.</footer>\n</body>\n</html>\n",
+         <footer>Made by kernelseal {version}. This page is not signed.</footer>\n</body>\n</html>\n",
         title = text(&words::title(&view.original.side)),
         header = header(view),
         sections = sections.concat(),
