@@ -3,8 +3,15 @@
 mod certificates;
 mod commands;
 mod faults;
+mod formats;
 mod gpu;
 mod jetson;
+mod kept;
+mod manual;
+mod mock_driver;
+mod nvcc;
 mod oracle;
+mod reports;
+mod samples;
 mod scratch;
 mod source;
