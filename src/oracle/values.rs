@@ -202,8 +202,9 @@ fn floats(pattern: Pattern, strength: usize, len: usize, random: &mut Random) ->
             Pattern::Negative => -(0.05 + random.uniform()) * [1.0, 4.0, 10.0][strength],
             Pattern::VeryNegative => random.bell() - [30.0, 200.0, 20_000.0][strength],
             Pattern::Cancelling if at % 2 == 1 => random.bell() / 16.0 - last,
-            // The whole sum is small, and two terms fit in f16, but a few more in another order do not.
-            Pattern::Cancelling => random.bell() * [8.0, 7000.0, 9000.0][strength],
+            Pattern::Cancelling if strength == 0 => random.bell() * 8.0,
+            // The whole sum is small, and any two terms fit in f16, but three of one sign do not.
+            Pattern::Cancelling => random.pick([-1.0, 1.0]) * (24_000.0 + 8000.0 * random.uniform()),
             Pattern::Offset => random.bell() + [10.0, 100.0, 1000.0][strength],
             Pattern::Constant if at == 0 => (1.0 + random.uniform()) / [1.0, 8.0, 64.0][strength],
             Pattern::Constant => last,

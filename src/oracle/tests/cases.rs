@@ -54,7 +54,7 @@ fn generator_1_gives_the_same_cases_for_ever() {
         };
         operator.cases(7).unwrap().iter().flat_map(content).collect::<Vec<u8>>()
     });
-    assert_eq!(&crate::files::sha256(&bytes)[..16], "37ce090ac64a6145");
+    assert_eq!(&crate::files::sha256(&bytes)[..16], "520c3e956bb4341f");
 }
 
 #[test]
