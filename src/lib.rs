@@ -36,6 +36,11 @@ mod progress;
 mod record;
 mod units;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
+
 /// Runs the command line. The first argument is the program's name.
 ///
 /// kernelseal starts its own executable again for its workers, so a program that calls this must hand it all of

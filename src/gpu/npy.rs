@@ -28,7 +28,7 @@ pub fn read(path: &Path, dtype: Dtype) -> Result<Vec<u8>> {
         .map_err(|error| error.about(path.file_name().unwrap_or_default().display()))
 }
 
-fn parse(mut file: Vec<u8>, dtype: Dtype) -> Result<Vec<u8>> {
+pub fn parse(mut file: Vec<u8>, dtype: Dtype) -> Result<Vec<u8>> {
     let (header, start) =
         header(&file).ok_or_else(|| Error::new("this is not a .npy file").note("write it with numpy.save"))?;
     let field = |key: &str, open: &[char], close: &[char]| {
