@@ -214,6 +214,22 @@ impl<'a> Workload<'a> {
         Ok(outputs)
     }
 
+    /// Runs the path again between guards that hold a large number. `fmaxf` and comparisons pass over a NaN, so
+    /// a maximum that reads out of bounds shows only here.
+    pub fn run_on_finite_poison(&mut self) -> Attempt<Vec<Vec<u8>>> {
+        self.pass(POISONS[1])
+    }
+
+    /// Runs the path once on zeroed outputs and checks nothing, as a plain test would.
+    pub fn run_unchecked(&self) -> Attempt<Vec<Vec<u8>>> {
+        for (placed, _) in self.buffers().filter(|(_, buffer)| buffer.role != Role::Input) {
+            self.gpu.fill(placed.memory.address, placed.memory.bytes, 0)?;
+        }
+        self.restore()?;
+        self.launch()?;
+        self.outputs()
+    }
+
     /// Fails if a guard zone or an input has changed.
     pub(super) fn check_memory(&self) -> Attempt<()> {
         for (placed, buffer) in self.buffers() {
