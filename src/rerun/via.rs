@@ -13,6 +13,7 @@ use crate::progress;
 
 /// What a re-run may add to the size of its original.
 const MOST_GROWTH: u64 = 1 << 30;
+const LONGEST_LINE: u64 = 1 << 16;
 
 pub struct Errand<'a> {
     /// The bundle's file, and what it was verified to hold.
@@ -96,12 +97,11 @@ impl Errand<'_> {
 /// Shows the other machine's progress under its name, and returns the last few lines. Its report is left out.
 fn relay(via: &str, stderr: Option<impl Read>) -> Vec<String> {
     let mut last = Vec::new();
-    for line in stderr
-        .into_iter()
-        .flat_map(|stderr| BufReader::new(stderr.take(64 << 20)).split(b'\n'))
-        .map_while(io::Result::ok)
-    {
-        let line: String = String::from_utf8_lossy(&line).trim_end().chars().take(200).collect();
+    let Some(mut stderr) = stderr.map(BufReader::new) else { return last };
+    let mut line = Vec::new();
+    // It is read to its end, in pieces: closing it early would kill a route that still has a bundle to deliver.
+    while (&mut stderr).take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+        let line: String = String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end().chars().take(200).collect();
         if ["Run ", "Building", "Compiling", "Waiting", "warning", "error"].iter().any(|start| line.starts_with(start))
         {
             progress::say(&format!("[{via}] {line}"));

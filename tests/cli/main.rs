@@ -8,3 +8,4 @@ mod jetson;
 mod oracle;
 mod scratch;
 mod source;
+mod via;
