@@ -6,6 +6,8 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 pub const MEDIAN_EFFICIENCY: f64 = 1.2533;
 /// The interquartile range of a normal distribution, in standard deviations.
 pub const IQR_IN_SIGMAS: f64 = 1.349;
+/// Here Student's t is the normal distribution to four digits. Far beyond, statrs's search for a quantile never ends.
+const MOST_FREEDOM: usize = 100_000;
 
 /// The `q` quantile, interpolated between neighbours. Reorders `samples`.
 pub fn quantile_of(samples: &mut [f64], q: f64) -> f64 {
@@ -51,7 +53,7 @@ pub fn robust_deviation(samples: &mut [f64]) -> f64 {
 /// Student's two-sided critical value; the normal one where there are no degrees of freedom to count.
 pub fn critical_value(confidence: f64, freedom: Option<usize>) -> f64 {
     let p = 0.5 + confidence / 2.0;
-    match freedom.and_then(|freedom| StudentsT::new(0.0, 1.0, freedom as f64).ok()) {
+    match freedom.and_then(|freedom| StudentsT::new(0.0, 1.0, freedom.min(MOST_FREEDOM) as f64).ok()) {
         Some(student) => student.inverse_cdf(p),
         None => Normal::standard().inverse_cdf(p),
     }
@@ -95,6 +97,13 @@ mod tests {
     fn critical_values_match_the_tables() {
         assert!((critical_value(0.99, Some(8)) - 3.355).abs() < 1e-3);
         assert!((critical_value(0.99, None) - 2.576).abs() < 1e-3);
+    }
+
+    #[test]
+    fn any_claimed_count_of_runs_has_a_critical_value() {
+        for freedom in (13..64).map(|power| (1 << power) - 2) {
+            assert!((critical_value(0.95, Some(freedom)) - 1.96).abs() < 1e-3, "{freedom}");
+        }
     }
 
     #[test]
