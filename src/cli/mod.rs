@@ -10,6 +10,7 @@ mod load;
 mod measure;
 mod oracle;
 mod output;
+mod readme;
 mod rerun;
 mod tooling;
 

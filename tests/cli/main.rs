@@ -3,9 +3,16 @@
 mod certificates;
 mod commands;
 mod faults;
+mod formats;
 mod gpu;
 mod jetson;
+mod kept;
+mod manual;
+mod mock_driver;
+mod nvcc;
 mod oracle;
+mod reports;
+mod samples;
 mod scratch;
 mod source;
 mod via;
