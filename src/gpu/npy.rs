@@ -38,7 +38,7 @@ pub fn write(path: &Path, dtype: Dtype, bytes: &[u8]) -> Result<()> {
     std::fs::write(path, [MAGIC, &[1, 0, HEADER as u8, 0], header.as_bytes(), bytes].concat()).or_cannot("write", path)
 }
 
-fn parse(mut file: Vec<u8>, dtype: Dtype) -> Result<Vec<u8>> {
+pub fn parse(mut file: Vec<u8>, dtype: Dtype) -> Result<Vec<u8>> {
     let (header, start) =
         header(&file).ok_or_else(|| Error::new("this is not a .npy file").note("write it with numpy.save"))?;
     let field = |key: &str, open: &[char], close: &[char]| {

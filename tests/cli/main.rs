@@ -15,3 +15,4 @@ mod reports;
 mod samples;
 mod scratch;
 mod source;
+mod via;
