@@ -52,8 +52,9 @@ pub fn workload(bytes: usize) -> String {
             timed(&|data| crc32(data, |crc| (crc >> 8) ^ table[crc as usize & 0xff])),
         )
     };
-    let ((by_bit, bit_times), (by_table, table_times)): ((Vec<u32>, Vec<f64>), (Vec<u32>, Vec<f64>)) =
-        (0..SAMPLES).map(pair).unzip();
+    let (bitwise, tabled): (Vec<_>, Vec<_>) = (0..SAMPLES).map(pair).unzip();
+    let (by_bit, bit_times): (Vec<u32>, Vec<f64>) = bitwise.into_iter().unzip();
+    let (by_table, table_times): (Vec<u32>, Vec<f64>) = tabled.into_iter().unzip();
     let worst = crate::stats::max(table_times.iter().copied());
     let numbers = serde_json::json!([
         {"name": "parity", "kind": "check", "value": if by_bit == by_table { "pass" } else { "fail" }},

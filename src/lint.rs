@@ -13,7 +13,7 @@ use crate::toolchain::{self, Module, Unit};
 /// More instructions than this share is worth a look; less is what any edit does.
 const INSTRUCTION_GROWTH: f64 = 1.1;
 
-fn listed(modules: &[Module], locate: &dyn Fn(&Module, &str) -> Option<(String, u32)>) -> Vec<Linted> {
+fn listed(modules: &[Module], locate: impl Fn(&Module, &str) -> Option<(String, u32)>) -> Vec<Linted> {
     let of_module = |module: &Module| {
         let kernels = module.kernels.iter().map(|kernel| {
             let toolchain::CompiledKernel { registers, spills, local, shared, instructions, .. } = *kernel;
@@ -52,7 +52,7 @@ fn compiled(workspace: &Workspace<'_>, arch: &str) -> Result<Vec<Linted>> {
             .note("for a program's own build, compare two `ptxas -v` logs with `kernelseal diff`"));
     }
     let modules = measure::compile_all(toolkit, &workspace.runner, &units, arch, &|_, _| Ok(()))?;
-    Ok(listed(&modules, &|module, kernel| {
+    Ok(listed(&modules, |module, kernel| {
         let source = &units.iter().find(|unit| unit.rows == module.rows)?.source;
         workspace.plan.path(source).ok().zip(toolchain::definition_line(&workspace.read(source).ok()?, kernel))
     }))
@@ -68,7 +68,7 @@ pub fn of_commit(committed: &Committed, machine: &Machine, arch: &str) -> Result
 
 /// The costs that a bundle recorded. Nothing of it is compiled or run.
 pub fn of_bundle(bundle: &Runnable, shown: &Path) -> Result<Vec<Linted>> {
-    match listed(&measure::frozen_modules(bundle.members())?, &|_, _| None) {
+    match listed(&measure::frozen_modules(bundle.members())?, |_, _| None) {
         kernels if kernels.is_empty() => Err(Error::new(format!("{} holds no compiled kernels", shown.display()))),
         kernels => Ok(kernels),
     }

@@ -92,7 +92,7 @@ impl Committed {
             format!(", without {}", some_of(&selection.exclude))
         };
         progress::say(&format!(
-            "Packed {what}{but}: {} files, {}",
+            "Packed {what}{but}: {} file(s), {}",
             source.tree.files,
             indicatif::HumanBytes(source.tree.bytes)
         ));

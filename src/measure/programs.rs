@@ -32,11 +32,13 @@ pub fn named_by(workspace: &Workspace<'_>, row: &Row<'_>) -> Vec<Option<PathBuf>
     words.into_iter().map(file).collect()
 }
 
+/// Its name, its unit and its size.
+type Cost = (&'static str, &'static str, f64);
+
 /// The kernels of the binaries that a row ran.
 #[derive(Default)]
 pub struct Readout {
-    /// Each kernel's name, its facts, and its costs by name and unit.
-    kernels: Vec<(KernelFacts, Vec<(&'static str, &'static str, f64)>)>,
+    kernels: Vec<(KernelFacts, Vec<Cost>)>,
     hash: Option<String>,
     /// Why there is no readout, where there should be.
     lack: Option<String>,
