@@ -23,7 +23,7 @@ pub enum Format {
 impl Format {
     /// Whether it is rendered by something that would act on the markup in a terminal's text.
     pub fn is_published(self) -> bool {
-        matches!(self, Format::Markdown | Format::Html | Format::Csv)
+        matches!(self, Format::Markdown | Format::Html | Format::Csv | Format::Sarif)
     }
 }
 

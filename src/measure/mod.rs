@@ -136,7 +136,7 @@ impl<'a> Measurer<'a> {
             if more == 0
                 || start.elapsed().as_secs_f64() > manifest.budget
                 || !record.failures.is_empty()
-                || !verdict::more_runs_would_help(&record, most)
+                || !verdict::more_runs_would_help(&record)
             {
                 return Ok(record);
             }

@@ -8,8 +8,12 @@ use crate::formula::Formula;
 use crate::record::{Band, Bands, Class, Kind, Number, Promise, RULE, Record, Scalar};
 use crate::stats;
 
-/// Past this share of the value, the noise leaves nothing worth promising.
+/// Past this share of the value, the noise of five runs leaves nothing worth promising. More runs tighten a band, but
+/// do not rescue such a number: its runs fall into modes, and another board mixes those in other proportions.
 const NOISIEST: f64 = 0.15;
+const USUAL_RUNS: usize = 5;
+/// Five runs can overstate the noise by this factor, so a number within it of the limit is given more.
+const BENEFIT_OF_DOUBT: f64 = 1.5;
 /// The same for one printed digit. A coarse digit below this is promised, with a band that shows it.
 const COARSEST: f64 = 0.25;
 
@@ -25,17 +29,17 @@ pub fn missed_classes<'a>(record: &Record, promises: &'a [Promise]) -> Vec<&'a P
     record.numbers.iter().zip(promises).filter(missed).map(|(_, promise)| promise).collect()
 }
 
-/// Whether some band is still mostly noise, and would be worth promising after `most` runs.
-pub fn more_runs_would_help(record: &Record, most: usize) -> bool {
+/// Whether some band is still mostly noise, and is not plainly past promising.
+pub fn more_runs_would_help(record: &Record) -> bool {
     let numbers = Numbers::of(record);
     let open = |number: &&Number| number.kind.is_timing() && number.why.is_none() && number.band.is_none();
     record.numbers.iter().filter(open).any(|number| {
         let Some(estimate) = numbers.estimate(number, Space::of(number)) else { return false };
         let allowance = Allowance::of(&numbers, number, &estimate);
         let runs = estimate.medians.len();
-        let at_best = noise(estimate.error * (runs as f64 / most as f64).sqrt(), most);
         noise(estimate.error, runs) > allowance.drift + allowance.other_path + allowance.board
-            && at_best <= NOISIEST * operand_size(&numbers, number).unwrap_or(estimate.value.abs())
+            && scatter(&estimate)
+                <= BENEFIT_OF_DOUBT * NOISIEST * operand_size(&numbers, number).unwrap_or(estimate.value.abs())
     })
 }
 
@@ -129,6 +133,12 @@ fn noise(error: f64, runs: usize) -> f64 {
     critical_value(runs, runs) * std::f64::consts::SQRT_2 * error
 }
 
+/// The same for records of the usual length, however many runs this one has.
+fn scatter(estimate: &Estimate) -> f64 {
+    let (runs, counted) = (estimate.medians.len(), estimate.medians.len().min(USUAL_RUNS));
+    noise(estimate.error * (runs as f64 / counted as f64).sqrt(), counted)
+}
+
 /// For a difference, the summed size of its operands.
 fn operand_size(numbers: &Numbers<'_>, number: &Number) -> Option<f64> {
     let subtracts = number.kind != Kind::Rate && Formula::parse(number.formula.as_ref()?).ok()?.subtracts();
@@ -169,7 +179,10 @@ fn bands(numbers: &Numbers<'_>, number: &Number, estimate: &Estimate) -> Result<
     };
 
     let digit = number.resolution.filter(|_| number.kind.is_timing()).unwrap_or(0.0);
-    let noisiest = if bands.set_by_author { bands.same_board.width } else { NOISIEST * size };
+    let (noise, noisiest) = match bands.set_by_author {
+        true => (noise, bands.same_board.width),
+        false => (scatter(estimate) * stretch, NOISIEST * size),
+    };
     if !(bands.other_board.width + bands.raw_standard_error + value).is_finite() {
         Err("its samples are too large to compute with".into())
     } else if size == 0.0 && number.kind.is_timing() {
@@ -178,7 +191,7 @@ fn bands(numbers: &Numbers<'_>, number: &Number, estimate: &Estimate) -> Result<
         Err(format!("it was still drifting at the end of {} of {runs} runs; warm up for longer", estimate.ramping))
     } else if noise > noisiest && size > 0.0 {
         let limit = percent(noisiest / size);
-        Err(format!("too noisy: {runs} runs pin it to ±{}, and the limit is ±{limit}", percent(noise / size)))
+        Err(format!("too noisy: over {runs} runs its noise is ±{}, and the limit is ±{limit}", percent(noise / size)))
     } else if noise > noisiest {
         Err("too noisy: it scatters around zero".into())
     } else if digit > COARSEST * size {
