@@ -9,6 +9,8 @@ use crate::stats;
 
 /// A sample costs a Jetson about a millisecond of its I2C bus.
 const INTERVAL: Duration = Duration::from_millis(100);
+/// How long the driver is given to forget a process.
+const LINGER: Duration = Duration::from_millis(300);
 /// A sample counts as under load from this share of busy time.
 const BUSY: f64 = 0.5;
 
@@ -59,7 +61,12 @@ impl<'a> Monitor<'a> {
 
     /// Timings do not reveal a neighbour, so the driver is asked. `own` of the processes are ours.
     fn count_others(&mut self, own: u32) {
-        let count = self.reasons.take("other_processes", self.machine.processes());
+        let mut count = self.reasons.take("other_processes", self.machine.processes());
+        if own == 0 && count > Some(0) {
+            // One of ours that has just ended may still be listed, and must not excuse a slowdown as a neighbour would.
+            std::thread::sleep(LINGER);
+            count = self.machine.processes().ok();
+        }
         self.others = self.others.max(count.map(|count| count.saturating_sub(own)));
     }
 
