@@ -46,7 +46,7 @@ impl Certificate {
             original: lineage.original,
             supersedes: lineage.supersedes,
             conditions: record.conditions.clone(),
-            shapes: shapes(plan),
+            shapes: plan.shapes(),
             correctness: CorrectnessClaim::of(record),
             promises,
             speedups: record.speedups.clone(),
@@ -106,24 +106,6 @@ fn lay_out(value: &Value, depth: usize, text: &mut String) {
     }
     text.extend(["\n", &" ".repeat(depth)]);
     text.push(brackets[1]);
-}
-
-fn shapes(plan: &Plan) -> Vec<String> {
-    let mut shapes = Vec::new();
-    for row in plan.manifest.rows() {
-        let mut parts: Vec<String> = row.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        for (name, buffer) in &row.bench.buffers {
-            let len = buffer.len.as_ref().and_then(|len| len.formula().ok()?.evaluate(&row.params).ok());
-            parts.push(format!(
-                "{name} {}[{}]",
-                buffer.dtype,
-                len.map(|len| len.to_string()).or(buffer.file.clone()).unwrap_or_default()
-            ));
-        }
-        parts.extend(row.bench.run.iter().map(|run| format!("`{}`", row.fill_in(run))));
-        shapes.push(format!("{}: {}", row.label(), parts.join(", ")));
-    }
-    shapes
 }
 
 fn method(plan: &Plan, record: &Record) -> String {

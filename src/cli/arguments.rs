@@ -123,6 +123,9 @@ pub struct Measuring {
     /// A committed program that is a tool, not a leftover of an old build
     #[arg(long, value_name = "GLOB")]
     keep: Vec<String>,
+    /// Do not read lines like this, such as one that only looks like a failed check
+    #[arg(long, value_name = "GLOB")]
+    ignore_line: Vec<String>,
     #[command(flatten)]
     pub gpu: Gpu,
     /// A program to measure, in place of a manifest
@@ -167,6 +170,7 @@ impl Measuring {
             include: self.include.clone(),
             exclude: self.exclude.clone(),
             keep: self.keep.clone(),
+            ignore_lines: self.ignore_line.clone(),
         }
     }
 }

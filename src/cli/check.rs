@@ -172,6 +172,9 @@ pub fn check(arguments: &Check) -> Result<Exit> {
             side.record = foreign::in_its_terms(&side.record, &map)?;
             verdict::compare_sources(sheet.claims(), &side.record, same_file)
         }
+        None if folder(&side).is_some_and(|other| folder(&sheet.side) != Some(other)) => {
+            verdict::compare_sources(sheet.claims(), &side.record, Some(false))
+        }
         None => verdict::compare(sheet.claims(), &side.record),
     };
     let (same_source, verdict) = (comparison.same_source, comparison.verdict());
@@ -191,10 +194,19 @@ pub fn check(arguments: &Check) -> Result<Exit> {
     arguments.printing.print(&view, false).map(|()| exit)
 }
 
+fn folder(side: &Side) -> Option<&str> {
+    side.record.subject.as_ref().map(|subject| subject.folder.as_str())
+}
+
 fn source_of(sheet: &Sheet, other_issuer: Option<&Computelab>) -> String {
     match other_issuer {
         Some(certificate) => format!("the file whose SHA-256 is {}", certificate.kernel.source_sha256),
-        None => format!("commit {}", sheet.side.record.commit.as_deref().unwrap_or_default()),
+        None => {
+            let inside = folder(&sheet.side)
+                .filter(|folder| !folder.is_empty())
+                .map_or(String::new(), |folder| format!(", folder {folder}"));
+            format!("commit {}{inside}", sheet.side.record.commit.as_deref().unwrap_or_default())
+        }
     }
 }
 
@@ -217,7 +229,7 @@ fn answers(sheet: &Sheet, other_issuer: Option<&Computelab>, same_source: Option
     let wanted = source_of(sheet, other_issuer);
     let source = match (same_source, other_issuer) {
         (Some(true), _) => format!("matches {wanted}"),
-        (Some(false), None) => format!("does not match; it needs {wanted} (--at runs it)"),
+        (Some(false), None) => format!("does not match; it needs {wanted} (--at runs another commit)"),
         (Some(false), Some(_)) => format!("does not match; it needs {wanted}"),
         (None, None) => format!("unmatched; it needs {wanted}, and this run names none"),
         (None, Some(_)) => format!("unmatched; give --source, {wanted}"),

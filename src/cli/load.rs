@@ -8,7 +8,7 @@ use crate::certificate::{self, AnyCertificate, Certificate, Computelab, Signed};
 use crate::check::foreign;
 use crate::error::{Error, OrCannot, Result};
 use crate::keys::{Home, NamedKey, PublicKey};
-use crate::record::{Promise, Record};
+use crate::record::{Promise, Record, Subject};
 use crate::report::{Seal, Sheet, Side};
 use crate::{files, progress, readers, verdict};
 
@@ -67,7 +67,11 @@ impl Trust {
             supersedes: certificate.supersedes.clone(),
             ..self.seal(&certificate.id, signer)
         };
-        Sheet { side: Side { label: label.into(), record, seal: Some(seal) }, promises: certificate.promises.clone() }
+        let subject = Some(Subject { folder: certificate.source.folder.clone(), shapes: certificate.shapes.clone() });
+        Sheet {
+            side: Side { label: label.into(), record: Record { subject, ..record }, seal: Some(seal) },
+            promises: certificate.promises.clone(),
+        }
     }
 
     pub fn sheet_of(&self, label: &str, bundle: Bundle) -> Sheet {

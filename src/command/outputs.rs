@@ -11,6 +11,8 @@ use crate::readers::{self, Output};
 
 const MOST_FILES: usize = 500;
 const LARGEST: u64 = 64 << 20;
+/// A shorter file could match by chance.
+const SHORTEST_RESULT: usize = 10;
 /// How much of a file's end is remembered, to recognise it when it is appended to.
 const TAIL: u64 = 512;
 /// File times advance in ticks of up to 10 ms. A write within the tick of the last would look like none.
@@ -46,6 +48,24 @@ impl Snapshot {
             std::thread::sleep(FILE_CLOCK_TICK);
         }
         Snapshot { root: root.into(), files }
+    }
+
+    /// A result file that the run printed whole and did not write: its numbers may be those of an earlier run.
+    pub fn replayed(&self, printed: &[u8], folder: &Path) -> Option<String> {
+        let text = String::from_utf8_lossy(printed);
+        let is_replayed = |(path, before): &(&PathBuf, &Before)| {
+            let within = |bytes: &[u8]| {
+                text.contains(
+                    String::from_utf8_lossy(bytes).trim_matches(|c: char| c.is_whitespace() || c == '\u{fffd}'),
+                )
+            };
+            (SHORTEST_RESULT..=printed.len()).contains(&before.size)
+                && before.tail.iter().any(u8::is_ascii_digit)
+                && within(&before.tail)
+                && path.symlink_metadata().is_ok_and(|file| stamp(&file) == before.stamp)
+                && files::read_regular(path, LARGEST).is_ok_and(|bytes| within(&bytes))
+        };
+        self.files.iter().filter(is_replayed).map(|(path, _)| from_folder(path, folder)).min()
     }
 
     /// What has been written since, named from `folder`. Files that readers look for beside a result are copied

@@ -23,6 +23,7 @@ pub struct Request {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
     pub keep: Vec<String>,
+    pub ignore_lines: Vec<String>,
 }
 
 /// A plan, and the tree that its folder lies in.
@@ -102,6 +103,9 @@ impl Request {
         }
         manifest.include.extend(self.include.clone());
         manifest.exclude.extend(self.exclude.clone());
+        for bench in manifest.bench.iter_mut().filter(|bench| !bench.is_kernel()) {
+            bench.ignore_lines.extend(self.ignore_lines.clone());
+        }
         manifest.keep.extend(self.keep.clone());
         Plan::new(manifest, inside)
     }

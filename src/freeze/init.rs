@@ -67,6 +67,9 @@ pub fn from_run(manifest: &Manifest, promises: &[Promise]) -> String {
         ] {
             value.into_iter().for_each(|value| line(format!("{key} = {}", quoted(value))));
         }
+        if !bench.ignore_lines.is_empty() {
+            line(format!("ignore_lines = {}", list(&bench.ignore_lines)));
+        }
         line("# select = [\"*time*\"]    # keep only some of its numbers".into());
     }
     line("\n[numbers]".into());

@@ -61,13 +61,13 @@ impl Machine {
             return say("the original did not record it, so nothing here can match it");
         };
         match (difference.topic, &self.board) {
+            (Chip | Board | PowerMode, _) if difference.rerun.is_none() && !self.hints.is_empty() => {
+                say(format!("in a container, add {}", self.hints.join(" ")))
+            }
             (Chip | Board, _) if other_hardware => say("no setting changes this; exact numbers are still checked"),
             (Nvcc, _) => say(format!("install the toolkit with nvcc {original} and set KERNELSEAL_NVCC to it")),
             (Driver | L4t | Cpu | HostCompiler | Library | Environment | Profiler, _) => (None, None),
             _ if other_hardware => (None, None),
-            _ if difference.rerun.is_none() && !self.hints.is_empty() => {
-                say(format!("in a container, add {}", self.hints.join(" ")))
-            }
             _ if difference.rerun.is_none() => say("this machine cannot read it; `kernelseal doctor` says why"),
             (PowerMode, super::Board::Jetson(jetson)) => {
                 let modes = jetson.modes();
@@ -85,10 +85,12 @@ impl Machine {
                 Ok(watts) => run(format!("sudo nvidia-smi -i {} -pl {watts}", nvml.index)),
                 Err(_) => (None, None),
             },
-            (GpuClockCap | MemoryClockCap | CpuClockCap | SmCount, super::Board::Jetson(_)) if differs(PowerMode) => {
+            (GpuClockCap | MemoryClockCap | CpuClockCap | CpusOnline | SmCount, super::Board::Jetson(_))
+                if differs(PowerMode) =>
+            {
                 say("the power mode sets this")
             }
-            (GpuClockCap | MemoryClockCap | CpuClockCap, super::Board::Jetson(_)) => say(
+            (GpuClockCap | MemoryClockCap | CpuClockCap | CpusOnline, super::Board::Jetson(_)) => say(
                 "one mode name with other caps: compare /etc/nvpmodel.conf and the boot firmware with the original's",
             ),
             (ClocksLocked, _) if wanted.clocks_locked == Some(true) => run("sudo jetson_clocks"),

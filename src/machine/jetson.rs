@@ -155,6 +155,8 @@ impl Jetson {
         conditions.peak_bandwidth_gbs =
             conditions.memory_clock_cap_mhz.zip(bus).and_then(|(clock, (_, bits))| peak_bandwidth(clock, *bits));
 
+        conditions.cpus_online = conditions
+            .take("cpus_online", self.root.read("/sys/devices/system/cpu/online").map(|list| count_cpus(&list)));
         let cores = self.root.list("/sys/devices/system/cpu", "cpu").into_iter().map(|core| format!("{core}/cpufreq"));
         let policies = cores.chain(self.root.list("/sys/devices/system/cpu/cpufreq", "policy"));
         let highest = crate::stats::max(
@@ -257,6 +259,15 @@ impl Jetson {
             [1, 2, 3].into_iter().filter_map(|alarm| self.root.number(&format!("{folder}/oc{alarm}_event_cnt")).ok());
         counts.reduce(|a, b| a + b).map(|count| count as u64).ok_or(format!("the counters in {folder} cannot be read"))
     }
+}
+
+/// The size of a list such as `0-3,5`.
+fn count_cpus(list: &str) -> u32 {
+    let size = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(u32::from(last.parse::<u16>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
+    };
+    list.split(',').filter_map(size).fold(0, u32::saturating_add)
 }
 
 /// The release on the first line: `# R36 (release), REVISION: 4.3, …` is 36.4.3.

@@ -56,6 +56,8 @@ pub struct Bench {
     pub select: Vec<String>,
     /// Drop the numbers that match one of these globs.
     pub ignore: Vec<String>,
+    /// Do not read lines that match one of these globs, such as those that only look like a failed check.
+    pub ignore_lines: Vec<String>,
     /// Further numbers: each name with a regular expression that captures its value.
     pub patterns: BTreeMap<String, String>,
     /// Whether the program uses the GPU. By default, whether it was seen to load the driver.
@@ -89,6 +91,7 @@ impl Default for Bench {
             env: BTreeMap::new(),
             select: Vec::new(),
             ignore: Vec::new(),
+            ignore_lines: Vec::new(),
             patterns: BTreeMap::new(),
             gpu: None,
             threads: BTreeMap::new(),

@@ -56,6 +56,25 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Each row's parameters, buffers or command.
+    pub fn shapes(&self) -> Vec<String> {
+        let mut shapes = Vec::new();
+        for row in self.manifest.rows() {
+            let mut parts: Vec<String> = row.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            for (name, buffer) in &row.bench.buffers {
+                let len = buffer.len.as_ref().and_then(|len| len.formula().ok()?.evaluate(&row.params).ok());
+                parts.push(format!(
+                    "{name} {}[{}]",
+                    buffer.dtype,
+                    len.map(|len| len.to_string()).or(buffer.file.clone()).unwrap_or_default()
+                ));
+            }
+            parts.extend(row.bench.run.iter().map(|run| format!("`{}`", row.fill_in(run))));
+            shapes.push(format!("{}: {}", row.label(), parts.join(", ")));
+        }
+        shapes
+    }
+
     /// A path of the manifest, from the repository's root.
     pub fn path(&self, path: &str) -> Result<String> {
         relative_to(&self.folder, path)

@@ -110,6 +110,7 @@ impl Manifest {
             ("env", !bench.env.is_empty()),
             ("select", !bench.select.is_empty()),
             ("ignore", !bench.ignore.is_empty()),
+            ("ignore_lines", !bench.ignore_lines.is_empty()),
             ("patterns", !bench.patterns.is_empty()),
             ("gpu", bench.gpu.is_some()),
             ("threads", !bench.threads.is_empty()),

@@ -18,6 +18,8 @@ use crate::{gpu, progress, stats};
 
 /// A program that computes for this long is at the mercy of the CPU's speed, so that is measured beside it.
 const CPU_BOUND: Duration = Duration::from_millis(200);
+/// The name of a failure that is the machine's or the program's, and no verdict on an answer.
+const RUNTIME_ERROR: &str = "runtime_error";
 
 #[derive(Default)]
 struct Runs {
@@ -45,6 +47,14 @@ fn runner_for(workspace: &Workspace<'_>, env: &BTreeMap<String, String>) -> Runn
     let mut runner = workspace.runner.clone();
     runner.environment.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
     runner
+}
+
+fn without_lines(bytes: Vec<u8>, globs: &[String]) -> Vec<u8> {
+    if globs.is_empty() {
+        return bytes;
+    }
+    let wanted = |line: &&[u8]| !globs.iter().any(|glob| matches(glob, String::from_utf8_lossy(line).trim()));
+    bytes.split_inclusive(|byte| *byte == b'\n').filter(wanted).flatten().copied().collect()
 }
 
 fn explained(finished: &Finished, what: &str) -> Error {
@@ -132,22 +142,32 @@ impl Commands {
             if !matches!(finished.ending, Ending::Exited(_)) {
                 return Err(finished.failure(&format!("`{line}`")));
             }
+            let stale = snapshot.replayed(&finished.stdout, &runner.folder);
+            let stale = stale.map(|file| {
+                format!(
+                    "{file} was printed by a run that did not write it, so these may be old numbers, not measured ones"
+                )
+            });
+            self.notes.extend(stale.filter(|note| !self.notes.contains(note)));
             for output in &mut outputs {
-                output.bytes = workspace.privacy.without_paths(&output.bytes);
+                output.bytes = without_lines(workspace.privacy.without_paths(&output.bytes), &row.bench.ignore_lines);
             }
             let outputs = [outputs];
             let failures = readers::extract(&[], &outputs).failures;
-            let (wrong, faulted) =
-                (!failures.is_empty(), failures.iter().any(|failure| failure.kind == FailureKind::Fault));
-            self.failed |= wrong;
+            // A program may exit with an error to say that its answer was wrong. Any other ending, such as running out
+            // of memory, says nothing of the answer.
+            let says_wrong = matches!(finished.ending, Ending::Exited(1..=125))
+                && failures.iter().any(|failure| failure.name != RUNTIME_ERROR);
+            if !finished.succeeded()
+                && !says_wrong
+                && !failures.iter().any(|failure| failure.kind == FailureKind::Fault)
+            {
+                return Err(self.with_removed(explained(&finished, &format!("`{line}`"))));
+            }
+            self.failed |= !failures.is_empty();
             runs.outputs.extend(outputs);
             if row.arm.is_some() {
                 runs.binaries.push(self.binaries.digest(workspace, row)?);
-            }
-            // A program may exit with an error to say that its answer was wrong. Any other ending says nothing of the answer.
-            let says_wrong = wrong && matches!(finished.ending, Ending::Exited(1..=125));
-            if !finished.succeeded() && !says_wrong && !faulted {
-                return Err(self.with_removed(explained(&finished, &format!("`{line}`"))));
             }
         }
         Ok(())
@@ -211,7 +231,7 @@ impl Commands {
     ) -> Result<()> {
         let strict = matches!(purpose, Purpose::Author) && !self.failed && record.failures.is_empty();
         for row in rows {
-            let Some(runs) = self.runs.get(&row.name) else { continue };
+            let Some(runs) = self.runs.get(&row.name).filter(|runs| !runs.outputs.is_empty()) else { continue };
             let probes = match &workspace.plan.probes {
                 Some(planned) => planned.get(&row.name).cloned().unwrap_or_default(),
                 None => self.discover(workspace, row, &runs.outputs, strict)?,

@@ -39,8 +39,10 @@ pub fn derive(name: String, formula: &Formula, unit: Option<&str>, operands: &[&
             .note("give the timing a `band` instead"));
     } else if formula.is_condition() {
         // A run that printed NaN gave no sample, and passed nothing.
-        let spoilt = operands.iter().any(|operand| operand.missed_runs > 0);
-        Number::valued(name, "", Kind::Check, values.map(|value| Scalar::check(value != 0.0 && !spoilt)).collect())
+        let spoilt = operands.iter().map(|operand| operand.missed_runs).max().unwrap_or(0);
+        let passes =
+            (0..runs).map(|run| holds_throughout(formula, operands, run)).chain(std::iter::repeat_n(false, spoilt));
+        Number::valued(name, "", Kind::Check, passes.map(Scalar::check).collect())
     } else if timed || has(Kind::Residual) {
         let kind = if timed { Kind::of_unit(&unit).unwrap_or(Kind::Ratio) } else { Kind::Residual };
         let samples: Vec<Vec<f64>> = values.filter(|value| value.is_finite()).map(|value| vec![value]).collect();
@@ -63,6 +65,20 @@ pub fn derive(name: String, formula: &Formula, unit: Option<&str>, operands: &[&
     Ok(match operands.iter().find(|operand| operand.why.is_some()).filter(|_| number.kind != Kind::Check) {
         Some(unpromised) => number.not_promised(format!("it follows from {}, which is not promised", unpromised.name)),
         None => number,
+    })
+}
+
+/// Whether a condition holds for every sample of a run. A median would hide the one iteration that went wrong.
+fn holds_throughout(formula: &Formula, operands: &[&Number], run: usize) -> bool {
+    let all: Vec<_> = operands.iter().map(|operand| operand.samples()).collect();
+    let nth = |count: usize, at: usize| at.min(count.saturating_sub(1));
+    let samples: Vec<&Vec<f64>> = all.iter().filter_map(|runs| runs.get(nth(runs.len(), run))).collect();
+    (0..samples.iter().map(|samples| samples.len()).max().unwrap_or(1)).all(|sample| {
+        let operand = |wanted: &str| {
+            let at = operands.iter().position(|operand| operand.name == wanted)?;
+            Some(Quantity::new(*samples.get(at)?.get(nth(samples[at].len(), sample))?, 0.0, &operands[at].unit))
+        };
+        formula.quantity(&operand).is_ok_and(|result| result.value != 0.0)
     })
 }
 

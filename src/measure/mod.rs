@@ -30,6 +30,7 @@ use kernels::Kernels;
 /// Runs are added this many at a time, and up to this many times the first batch.
 const BATCH: usize = 5;
 const MOST_BATCHES: usize = 4;
+const OWN_CHECK: &str = "the program's own check";
 
 /// Whose numbers are being taken.
 #[derive(Clone, Copy)]
@@ -60,6 +61,7 @@ impl<'a> Measurer<'a> {
             name: manifest.name.clone(),
             date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             commit,
+            subject: Some(record::Subject { folder: workspace.plan.folder.clone(), shapes: workspace.plan.shapes() }),
             caveats: manifest.caveats.clone(),
             locations: workspace.locations(),
             ..Record::default()
@@ -247,7 +249,13 @@ impl Record {
             .skip(1)
             .take(5)
             .fold(Error::broken(describe(first)), |error, other| error.note(describe(other)));
-        Err(error.note("the time of a wrong answer is worth nothing, so nothing was sealed"))
+        let error = error.note("the time of a wrong answer is worth nothing, so nothing was sealed");
+        let is_ours = self.correctness.iter().any(|check| check.name == first.name && check.reference != OWN_CHECK);
+        Err(if first.kind != FailureKind::Check || is_ours {
+            error
+        } else {
+            error.note("if that line is no check, pass over it with --ignore-line GLOB")
+        })
     }
 }
 
@@ -257,10 +265,11 @@ fn list_checks(record: &mut Record) {
         if record.correctness.iter().any(|check| check.name == number.name) {
             continue;
         }
-        let failed = number.values.iter().filter(|value| value.passed() == Some(false)).count();
-        let reference = number.formula.clone().unwrap_or("the program's own check".into());
+        let failed = number.values.iter().filter(|value| value.passed() == Some(false)).count() + number.missed_runs;
+        let reference = number.formula.clone().unwrap_or(OWN_CHECK.into());
         if failed > 0 && !record.failures.iter().any(|failure| failure.name == number.name) {
-            let detail = format!("{reference} failed in {failed} of {} runs", number.values.len());
+            let detail =
+                format!("{reference} did not pass in {failed} of {} runs", number.values.len() + number.missed_runs);
             record.failures.push(Failure { name: number.name.clone(), kind: FailureKind::Check, detail });
         }
         let (name, rounds) = (number.name.clone(), number.values.len());

@@ -38,6 +38,8 @@ readings! {
         memory_clock_cap_mhz: f64,
         /// Read on a Jetson only.
         cpu_clock_cap_mhz: f64,
+        /// Read on a Jetson only, whose mode may switch some off.
+        cpus_online: u32,
         /// The lowest clock that a Jetson's governor may choose.
         gpu_clock_floor_mhz: f64,
         clocks_locked: bool,
@@ -123,7 +125,8 @@ impl Conditions {
 
     /// A Jetson's CPU and GPU share one power budget and one memory, so its mode bears on every timing.
     pub fn is_jetson(&self) -> bool {
-        self.board.is_some() || self.module.is_some() || self.l4t.is_some()
+        // In a container, only the clocks may be left to tell by.
+        self.board.is_some() || self.module.is_some() || self.l4t.is_some() || self.gpu_clock_floor_mhz.is_some()
     }
 
     /// Every reading that was taken, as its key and its text. Nested keys are joined with a dot.

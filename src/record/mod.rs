@@ -27,6 +27,9 @@ pub struct Record {
     pub date: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// Which artifact of the commit this is. A bundle keeps that in its certificate.
+    #[serde(skip)]
+    pub subject: Option<Subject>,
     pub conditions: Conditions,
     pub numbers: Vec<Number>,
     /// Failed correctness checks and kernel faults, from any run.
@@ -54,6 +57,14 @@ impl Record {
     pub fn number(&self, name: &str) -> Option<&Number> {
         self.numbers.iter().find(|number| number.name == name)
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    /// From the repository's root.
+    pub folder: String,
+    /// Each row's parameters, buffers or command.
+    pub shapes: Vec<String>,
 }
 
 /// Something that makes the numbers worthless, however well they agree.

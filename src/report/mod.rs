@@ -20,7 +20,7 @@ use serde::Serialize;
 use crate::certificate::{Original, Supersedes};
 use crate::error::{Error, Exit};
 use crate::record::{Claims, Promise, Record};
-use crate::verdict::Comparison;
+use crate::verdict::{self, Comparison, Outcome};
 
 pub use text::wrap;
 
@@ -78,7 +78,19 @@ impl Sheet {
     }
 
     pub fn judge(&self, side: Side) -> Rerun {
-        let comparison = crate::verdict::compare(self.claims(), &side.record);
+        let mut comparison = verdict::compare(self.claims(), &side.record);
+        // `freeze` would have stopped at such a number, so a result file's comparison must not pass over it.
+        for missed in
+            verdict::missed_classes(&self.side.record, &self.promises).into_iter().filter(|_| self.side.seal.is_none())
+        {
+            for row in
+                comparison.rows.iter_mut().filter(|row| row.name == missed.name && row.outcome == Outcome::Unjudged)
+            {
+                row.outcome = Outcome::Inconclusive;
+                row.reason =
+                    format!("the original does not keep the class that it declares ({}); mend that first", row.reason);
+            }
+        }
         Rerun { label: side.label.clone(), judged: Ok((side, comparison)) }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Seal, Sheet, Side, View};
-use crate::record::{Class, Conditions, Kind, Promise, Record, Scalar, Speedup, Uses};
+use crate::record::{Class, Conditions, Kind, Promise, Record, Scalar, Speedup, Subject, Uses};
 use crate::units::{self, Unit};
 use crate::verdict::{self, Comparison, Outcome, Row, Topic, Verdict, percent};
 
@@ -158,14 +158,18 @@ pub fn tally(promises: &[Promise]) -> String {
 pub fn warnings(original: &Side, rerun: &Side, comparison: &Comparison) -> Vec<String> {
     let (a, b) = (&original.record, &rerun.record);
     let code = match (&a.commit, &b.commit) {
-        (Some(first), Some(second)) => format!("The code differs: commit {} → {}.", short(first), short(second)),
+        (Some(first), Some(second)) if first != second => {
+            format!("The code differs: commit {} → {}.", short(first), short(second))
+        }
         _ => "The code differs: the source is not the one that was certified.".into(),
     };
     let unknown = |conditions: &Conditions| {
-        conditions.chip.is_none() && conditions.cpu.is_none() && conditions.power_mode.is_none()
+        [&conditions.chip, &conditions.cpu, &conditions.power_mode].iter().all(|reading| reading.is_none())
+            && !conditions.is_jetson()
     };
     [
         (comparison.same_source == Some(false)).then_some(code),
+        a.subject.as_ref().zip(b.subject.as_ref()).and_then(|(first, second)| other_subject(first, second)),
         (unknown(&a.conditions) && unknown(&b.conditions))
             .then(|| "Neither file records its conditions, so the numbers are judged as if they were the same.".into()),
         (a.conditions.sysroot.is_some() || b.conditions.sysroot.is_some())
@@ -178,12 +182,19 @@ pub fn warnings(original: &Side, rerun: &Side, comparison: &Comparison) -> Vec<S
     .collect()
 }
 
+fn other_subject(first: &Subject, second: &Subject) -> Option<String> {
+    if first.folder != second.folder {
+        return Some(format!("This is another artifact: the folder /{} → /{}.", first.folder, second.folder));
+    }
+    let (old, new) = first.shapes.iter().zip(&second.shapes).find(|(old, new)| old != new)?;
+    Some(format!("Something else was run: {old} → {new}."))
+}
+
 /// Whether anything in a record depends on a GPU.
 fn on_gpu(record: &Record) -> bool {
-    record.conditions.chip.is_some()
-        && (record.conditions.is_jetson()
-            || record.numbers.is_empty()
-            || record.numbers.iter().any(|number| number.uses == Uses::Gpu))
+    record.conditions.is_jetson()
+        || record.conditions.chip.is_some()
+            && (record.numbers.is_empty() || record.numbers.iter().any(|number| number.uses == Uses::Gpu))
 }
 
 /// `Orin Nano Super, 15W, 612 MHz`, or the CPU where no GPU was used.
@@ -273,6 +284,7 @@ pub fn setting(original: &Side, rerun: &Side, comparison: &Comparison) -> Option
         Topic::MemoryClockCap,
         Topic::CpuClockCap,
         Topic::SmCount,
+        Topic::CpusOnline,
         Topic::ClocksLocked,
     ];
     let same = !hardware_differs

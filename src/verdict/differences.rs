@@ -18,6 +18,7 @@ pub enum Topic {
     GpuClockCap,
     MemoryClockCap,
     CpuClockCap,
+    CpusOnline,
     Profiler,
     ClocksLocked,
     Nvcc,
@@ -49,7 +50,7 @@ impl Difference {
             && match self.topic {
                 Chip | SmCount => promise.uses == Uses::Gpu,
                 PowerMode | GpuClockCap | MemoryClockCap => promise.uses == Uses::Gpu || self.jetson,
-                Board | CpuClockCap | Profiler => true,
+                Board | CpuClockCap | CpusOnline | Profiler => true,
                 _ => false,
             }
     }
@@ -120,7 +121,10 @@ pub fn differences(a: &Conditions, b: &Conditions) -> Vec<Difference> {
         note(SmCount, "SM count", count(a), count(b));
     }
     let mode = if jetson { "power mode" } else { "power limit" };
-    note(PowerMode, mode, a.power_mode.clone(), b.power_mode.clone());
+    let watts = |side: &Conditions| side.power_mode.as_ref()?.trim_end_matches([' ', 'W']).parse::<f64>().ok();
+    if watts(a).is_none() || watts(a) != watts(b) {
+        note(PowerMode, mode, a.power_mode.clone(), b.power_mode.clone());
+    }
     for (topic, label, first, second) in [
         (GpuClockCap, "GPU clock cap", a.gpu_clock_cap_mhz, b.gpu_clock_cap_mhz),
         (MemoryClockCap, "memory clock cap", a.memory_clock_cap_mhz, b.memory_clock_cap_mhz),
@@ -131,6 +135,8 @@ pub fn differences(a: &Conditions, b: &Conditions) -> Vec<Difference> {
             note(topic, label, first.map(mhz), second.map(mhz));
         }
     }
+    let online = |side: &Conditions| side.cpus_online.map(|count| count.to_string());
+    note(CpusOnline, "count of online CPUs", online(a), online(b));
     note(Profiler, "profiler", a.profiler.clone(), b.profiler.clone());
     let lock = |side: &Conditions| side.clocks_locked.map(|locked| if locked { "locked" } else { "unlocked" }.into());
     note(ClocksLocked, "clock lock", lock(a), lock(b));

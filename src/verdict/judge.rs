@@ -9,6 +9,9 @@ use super::{Comparison, Outcome, Row, differences};
 use crate::record::{Claims, Class, Failure, Kind, Number, Promise, Record, Scalar, Timer};
 use crate::units;
 
+/// One run of a computed result may pass its band by this many times the original's largest deviation.
+const STRAY_RESULT: f64 = 10.0;
+
 pub fn compare(claims: Claims<'_>, rerun: &Record) -> Comparison {
     compare_sources(claims, rerun, claims.commit.zip(rerun.commit.as_deref()).map(|(a, b)| a == b))
 }
@@ -190,6 +193,18 @@ impl Judge<'_> {
         let (outcome, reason, working) = trial.judge();
         let working = row.working.insert(working);
         if !promise.kind.is_timing() {
+            // A stray run of a timing is the machine's doing. Of a computed result, it is the program's.
+            let farthest = |runs: &[f64]| {
+                runs.iter().copied().max_by(|a, b| (a - trial.value).abs().total_cmp(&(b - trial.value).abs()))
+            };
+            let reach = working.band.width * (1.0 + 1e-9)
+                + STRAY_RESULT * farthest(&working.original.run_medians).map_or(0.0, |run| (run - trial.value).abs());
+            if let Some(stray) = farthest(&working.rerun_run_medians)
+                .filter(|run| outcome != Outcome::Broken && (run - trial.value).abs() > reach)
+            {
+                return self
+                    .unless_excused(promise, format!("one run gave {}, far outside the band", Scalar::Number(stray)));
+            }
             return if outcome == Outcome::Broken { self.unless_excused(promise, reason) } else { (outcome, reason) };
         }
         if let Some(blocked) = self.blocked(promise) {

@@ -64,6 +64,9 @@ fn check_exits_0_only_when_trusted_from_the_same_source_and_holding() {
     scratch.run("key trust ../ada.keys").exits(0);
     check(".").exits(0).says("Source: matches");
     check("-- ./bench.sh").exits(0);
+    check("-- sh bench.sh").exits(0).says("Something else was run");
+    scratch.sh("mkdir other");
+    assert_ne!(check("other -- ../bench.sh").code, 0);
     scratch.sh("$KS rerun ../a.kseal --yes -o ../b.kseal && ./bench.sh > ../log.txt");
     check("--against ../b.kseal").exits(0);
     check("--against ../log.txt").exits(3).says("Source: unmatched");

@@ -183,7 +183,7 @@ fn formulas_check_their_units_and_follow_a_sweep() {
         ("b.step + b.error", 2, "units do not agree"),
         ("b.stpe", 2, "no such number"),
         ("x + 1", 2, "refers to itself"),
-        ("b.error < 1e-5", 1, "failed in 5 of 5 runs"),
+        ("b.error < 1e-5", 1, "did not pass in 5 of 5 runs"),
     ] {
         manifest(&format!("{bench}x.formula = '{formula}'")).run("freeze").exits(code).says(words);
     }
@@ -339,4 +339,38 @@ mod arms {
             arms(&script).run("freeze").exits(code).says(words);
         }
     }
+}
+
+#[test]
+fn a_check_must_pass_for_every_sample_and_in_every_run() {
+    let errors = "[[bench]]\nrun = 'for e in 1.5e-7 2.5e-7 7.5e+3; do echo error: $e; done'\n[numbers]\nok.formula = 'error < 1e-3'";
+    manifest(errors).run("freeze").exits(1).says("error < 1e-3 did not pass");
+    let forgetful = Scratch::script("echo time: 5.000 ms; [ $KERNELSEAL_RUN = 2 ] || echo VERIFY: PASS");
+    forgetful.run("freeze -- ./bench.sh").exits(1).says("did not pass in 1 of 5 runs");
+}
+
+#[test]
+fn a_line_that_only_looks_like_a_failure_can_be_passed_over() {
+    let scratch = Scratch::script("echo time: 5.000 ms; echo negative control: FAIL");
+    scratch.run("freeze -- ./bench.sh").exits(1).says("--ignore-line");
+    scratch.run("freeze --ignore-line 'negative control:*' -o a.kseal -- ./bench.sh").exits(0);
+    scratch.run("rerun a.kseal --yes").exits(0);
+}
+
+#[test]
+fn printing_an_old_result_file_is_noted_in_the_bundle() {
+    let scratch = Scratch::with(&[("results.txt", "time: 5.021 ms\n")]);
+    scratch.run("freeze -o a.kseal -- 'false && measure > results.txt; cat results.txt'").exits(0);
+    scratch.run("show a.kseal").exits(0).says("results.txt was printed by a run that did not write it");
+    assert!(
+        !scratch.run("freeze -- 'echo time: 5.021 ms | tee results.txt'").exits(0).stdout.contains("did not write")
+    );
+}
+
+#[test]
+fn running_out_of_memory_is_a_failed_run_and_not_a_wrong_answer() {
+    let scratch = parrot("echo time: 5.000 ms");
+    scratch.run("freeze -o a.kseal -- ./bench.sh").exits(0);
+    scratch.write("../say", "echo CUDA error: out of memory >&2; exit 1");
+    scratch.run("rerun a.kseal --yes").exits(2).says("too little free memory");
 }

@@ -91,6 +91,7 @@ impl Board {
         for (node, mhz) in [("min_freq", self.gpu_mhz.0), ("max_freq", self.gpu_mhz.1), ("cur_freq", self.gpu_mhz.1)] {
             write(&format!("{gpu}/{node}"), &(mhz * 1e6));
         }
+        write("sys/devices/system/cpu/online", &"0-5");
         write("sys/class/devfreq/gpu-nvd-0/max_freq", &1);
         write("sys/devices/system/cpu/cpu0/cpufreq/scaling_max_freq", &self.cpu_khz);
         self.memory_cap.iter().for_each(|path| write(path, &2_133_000_000u32));
@@ -277,4 +278,19 @@ fn two_kernelseals_on_one_board_take_turns() {
     scratch.write("../say", format!("mkdir {0} || exit 9; sleep 0.2; rmdir {0}; echo time: 205.50 us", busy.display()));
     let started = [0, 1].map(|_| scratch.command("run -- ./bench.sh").spawn().unwrap());
     started.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
+}
+
+#[test]
+fn two_containers_are_still_told_apart_by_their_caps() {
+    let hidden = Board { in_container: true, ..NANO };
+    rerun_on(&mut frozen_on(hidden), Board { gpu_mhz: (306.0, 918.0), ..hidden })
+        .exits(3)
+        .says("another GPU clock cap");
+}
+
+#[test]
+fn cores_that_are_switched_off_make_timings_not_comparable() {
+    let scratch = frozen_on(NANO);
+    scratch.write("../root/sys/devices/system/cpu/online", "0-1,4\n");
+    scratch.run("rerun a.kseal --yes").exits(3).says("online CPUs: 6 → 3");
 }

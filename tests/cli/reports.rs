@@ -202,3 +202,13 @@ fn every_command_has_an_example_a_man_page_and_completions() {
         assert!(scratch.path(&format!("pages/kernelseal-{command}.1")).exists() && completions.contains(command));
     }
 }
+
+#[test]
+fn a_class_that_a_result_file_declares_and_misses_is_not_passed_over() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a",
+        results("x", json!([timing("time", 100.0), {"name": "registers", "class": "exact", "runs": [[32], [40]]}])),
+    );
+    scratch.run("diff a a").exits(3).says("does not keep the class that it declares");
+}

@@ -251,3 +251,16 @@ fn a_residual_may_move_its_last_digits_and_no_more() {
     };
     assert_eq!([0.123457, 0.1236].map(|value| outcome(residual(0.123456), residual(value))), [Held, Broken]);
 }
+
+#[test]
+fn a_residual_that_explodes_in_one_run_is_broken() {
+    let residual = |third: f64| {
+        Number::sampled(
+            "error",
+            "",
+            Kind::Residual,
+            [1.2e-7, 1.2e-7, third, 1.2e-7, 1.2e-7].map(|run| vec![run]).into(),
+        )
+    };
+    assert_eq!(outcome(residual(1.2e-7), residual(990.0)), Broken);
+}

@@ -75,6 +75,7 @@ fn other_compiler(record: &mut Record) {
 #[test]
 fn with_nothing_different_a_change_either_way_is_broken() {
     assert_eq!(rerun(|_| {}, 1.0, false).verdict(), Verdict::Reproduced);
+    assert_eq!(rerun(|r| r.conditions.power_mode = Some("700.00 W".into()), 1.0, false).verdict(), Verdict::Reproduced);
     for stretch in [0.8, 1.2] {
         let comparison = rerun(|_| {}, stretch, true);
         assert_eq!((of(&comparison, TIMINGS), of(&comparison, EXACT)), ([Broken; 4], [Broken; 4]));
