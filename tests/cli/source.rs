@@ -79,7 +79,7 @@ fn include_packs_only_those_paths_and_the_hash_still_checks() {
     let manifest = "include = ['../common']\n[[bench]]\nrun = 'sh ../common/bench.sh'\n";
     let scratch =
         Scratch::with(&[("day/kernelseal.toml", manifest), ("common/bench.sh", TIME), ("private/notes.md", "secret")]);
-    scratch.run("freeze day -o a.kseal").exits(0).says("Packed common, day: 2 files");
+    scratch.run("freeze day -o a.kseal").exits(0).says("Packed common, day: 2 file(s)");
     scratch.run("rerun a.kseal --yes").exits(0);
     assert_eq!(scratch.sh("$KS unpack a.kseal out && ls out/source"), "common\nday");
     scratch.write("common/bench.sh", "changed");
