@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 Command = Sequence[str | Path]
@@ -17,7 +17,7 @@ class Cost:
     wall: float
     cpu: float
     megabytes: float
-    """The peak of the largest process. It is never below this script's own size, which a child starts from."""
+    """The peak of the largest process."""
 
 
 def run(command: Command, folder: Path, exits: Sequence[int] = (0,)) -> tuple[Cost, str]:
@@ -36,6 +36,12 @@ def run(command: Command, folder: Path, exits: Sequence[int] = (0,)) -> tuple[Co
         return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6), output.read()
 
 
+def weigh(command: Command, folder: Path, exits: Sequence[int]) -> Cost:
+    """A child's peak memory starts at its parent's size, so the small GNU time is the parent here."""
+    cost, _ = run(["time", "--quiet", "--format=%M", "--output=peak", *command], folder, exits)
+    return replace(cost, megabytes=int((folder / "peak").read_text()) * 1024 / 1e6)
+
+
 def median(costs: Sequence[Cost]) -> Cost:
     return Cost(
         statistics.median(cost.wall for cost in costs),
@@ -49,7 +55,7 @@ def race(commands: Mapping[str, Command], folder: Path, rounds: int, exits: Sequ
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(rounds + 1):
         for name, command in commands.items():
-            costs[name].append(run(command, folder, exits)[0])
+            costs[name].append(weigh(command, folder, exits))
     (first, ours), *others = medians = [(name, median(all_rounds[1:])) for name, all_rounds in costs.items()]
     print(f"Medians of {rounds} rounds on {os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}")
     for name, cost in medians:

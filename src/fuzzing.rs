@@ -20,7 +20,7 @@ use crate::manifest::{Dtype, Forbid, Manifest, Plan};
 use crate::readers::{self, Output};
 use crate::record::{Promise, Record, Samples};
 use crate::report::json::Report;
-use crate::report::{Sheet, Side, View, explain, sarif, terminal};
+use crate::report::{Sheet, Side, View, csv, explain, html, markdown, sarif, terminal};
 use crate::source::{Objects, Selection, Tree};
 use crate::{files, toolchain, verdict};
 
@@ -106,7 +106,10 @@ fn parts(mut input: &[u8]) -> Vec<&[u8]> {
 fn report(promises: Vec<Promise>, record: Record) {
     let side = Side { label: "input".into(), record, seal: None };
     let mut view = View::of(Sheet { side: side.clone(), promises });
-    let print = |view: &View| (terminal::render(view, terminal::Style::default()), Report::of(view).text());
+    let print = |view: &View| {
+        let published = (html::render(view, false), markdown::render(view, false), csv::render(view));
+        (terminal::render(view, terminal::Style::default()), Report::of(view).text(), published)
+    };
     print(&view);
     view.reruns.push(view.original.judge(side));
     print(&view);
