@@ -136,7 +136,7 @@ impl<'a> Measurer<'a> {
             if more == 0
                 || start.elapsed().as_secs_f64() > manifest.budget
                 || !record.failures.is_empty()
-                || !verdict::more_runs_would_help(&record, most)
+                || !verdict::more_runs_would_help(&record)
             {
                 return Ok(record);
             }
@@ -204,6 +204,10 @@ impl<'a> Measurer<'a> {
         let mut all: BTreeMap<_, _> = self.workspace.logs.contents()?;
         all.extend(self.kernels.attachments());
         Ok(all)
+    }
+
+    pub fn runs_frozen_code(&self) -> bool {
+        self.kernels.frozen
     }
 
     pub fn modules(&self) -> &[Module] {

@@ -9,8 +9,9 @@ use crate::formula::Params;
 use crate::gpu::{BufferSpec, data};
 use crate::manifest::{Dtype, Expr, Oracle, Row, Special};
 
-/// A fixed bound cannot grow with the values, so under one they stay this small unless a domain says otherwise.
-const REACH_OF_FIXED_BOUNDS: f64 = 4.0;
+/// A fixed bound cannot grow with the values, and a sum in f16 cannot hold large ones. With either, values stay this
+/// small unless a domain says otherwise.
+const SMALL_REACH: f64 = 4.0;
 /// Past this, a double skips integers.
 pub const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
@@ -118,6 +119,13 @@ impl Operator<'_> {
         match (pattern, special_of(pattern)) {
             (Pattern::Own, _) => false,
             (Pattern::Ordinary, _) => true,
+            // Equal terms round the same way every time, so a narrow sum drifts. So does a correct one in f32, by
+            // more than the bound of f32 buffers allows.
+            (Pattern::Constant, _) => {
+                let is_narrow = |dtype: Dtype| dtype.is_float() && dtype.size() < Dtype::F32.size();
+                let summed_wider = self.oracle.accumulate.is_none_or(|dtype| !is_narrow(dtype));
+                summed_wider && names.any(|name| self.is_free(name) && is_narrow(self.row.bench.buffers[name].dtype))
+            }
             (_, Some((special, _))) => names.any(|name| self.allows(name, special)),
             (_, None) => names.any(|name| self.is_free(name)),
         }
@@ -128,8 +136,8 @@ impl Operator<'_> {
         let end = |expr: Option<&Expr>| expr.map(|expr| expr.formula()?.evaluate(params)).transpose();
         let (min, max) = (end(domain.and_then(|it| it.min.as_ref()))?, end(domain.and_then(|it| it.max.as_ref()))?);
         let (lowest, highest) = type_limits(spec.dtype);
-        let bounded = self.oracle.fixed_bounds().is_some() && spec.dtype.is_float();
-        let reach = if bounded { REACH_OF_FIXED_BOUNDS } else { f64::INFINITY };
+        let small = self.oracle.fixed_bounds().is_some() || self.oracle.accumulate == Some(Dtype::F16);
+        let reach = if small && spec.dtype.is_float() { SMALL_REACH } else { f64::INFINITY };
         let least = min.unwrap_or(max.unwrap_or(0.0).min(0.0) - reach).max(lowest);
         let most = max.unwrap_or(min.unwrap_or(0.0).max(0.0) + reach).min(highest);
         let (least, most) = if spec.dtype.is_float() { (least, most) } else { (least.ceil(), most.floor()) };
@@ -194,8 +202,12 @@ fn floats(pattern: Pattern, strength: usize, len: usize, random: &mut Random) ->
             Pattern::Negative => -(0.05 + random.uniform()) * [1.0, 4.0, 10.0][strength],
             Pattern::VeryNegative => random.bell() - [30.0, 200.0, 20_000.0][strength],
             Pattern::Cancelling if at % 2 == 1 => random.bell() / 16.0 - last,
-            Pattern::Cancelling => random.bell() * [1.0, 8.0, 64.0][strength],
+            Pattern::Cancelling if strength == 0 => random.bell() * 8.0,
+            // The whole sum is small, and any two terms fit in f16, but three of one sign do not.
+            Pattern::Cancelling => random.pick([-1.0, 1.0]) * (24_000.0 + 8000.0 * random.uniform()),
             Pattern::Offset => random.bell() + [10.0, 100.0, 1000.0][strength],
+            Pattern::Constant if at == 0 => (1.0 + random.uniform()) / [1.0, 8.0, 64.0][strength],
+            Pattern::Constant => last,
             Pattern::Sparse if random.below([4, 32, 256][strength]) == 0 => random.bell() * 8.0,
             Pattern::Sparse | Pattern::Zeros => 0.0,
             Pattern::Own | Pattern::Ordinary | Pattern::Nan | Pattern::Infinity | Pattern::MinusInfinity => {
