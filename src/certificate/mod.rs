@@ -134,13 +134,16 @@ impl Certificate {
             cause => Error::new(format!("the certificate is signed, but unreadable: {cause}")),
         })?;
         let whole = |promise: &&Promise| match (promise.class, &promise.value, &promise.bands) {
-            (Class::WithinNoise, Some(value), Some(bands)) => value.as_f64().is_some() && !bands.run_medians.is_empty(),
+            (Class::WithinNoise, Some(value), Some(bands)) => {
+                value.as_f64().is_some() && promise.runs > 0 && bands.run_medians.len() == promise.runs
+            }
             (class, value, _) => class == Class::NotPromised || (class == Class::Exact && value.is_some()),
         };
         match certificate.promises.iter().find(|promise| !whole(promise)) {
-            Some(promise) => {
-                Err(Error::new(format!("the certificate promises {} without its value or bands", promise.name)))
-            }
+            Some(promise) => Err(Error::new(format!(
+                "the certificate promises {} without its value, its bands or all its runs",
+                promise.name
+            ))),
             None => Ok(certificate),
         }
     }

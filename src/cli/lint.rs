@@ -2,24 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::load;
-use super::output::emit;
+use super::output::{FindingsFormat, emit};
 use crate::bundle::Runnable;
 use crate::error::{Error, Exit, Result};
 use crate::freeze::Request;
 use crate::machine::Machine;
 use crate::report::{self, json::Report};
 use crate::{lint, progress};
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-    Sarif,
-}
 
 #[derive(Args)]
 pub struct Lint {
@@ -33,7 +25,7 @@ pub struct Lint {
     against: Option<String>,
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: FindingsFormat,
 }
 
 pub fn lint(arguments: &Lint) -> Result<Exit> {
@@ -67,9 +59,9 @@ pub fn lint(arguments: &Lint) -> Result<Exit> {
     }
 
     let text = match arguments.format {
-        Format::Text => report::lint::text(&kernels),
-        Format::Sarif => report::lint::sarif(&kernels),
-        Format::Json => {
+        FindingsFormat::Text => report::lint::text(&kernels),
+        FindingsFormat::Sarif => report::lint::sarif(&kernels),
+        FindingsFormat::Json => {
             let mut report = Report::new();
             report.lint = Some(&kernels);
             report.text()

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::arguments::Gpu;
 use super::output::{complain, emit};
@@ -15,14 +15,6 @@ use crate::oracle::{self, Case, Scope};
 use crate::process::interrupt;
 use crate::report::oracle as report;
 use crate::{progress, source};
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-    Sarif,
-}
 
 #[derive(Args)]
 pub struct Oracle {
@@ -47,7 +39,7 @@ pub struct Oracle {
     gpu: Gpu,
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: FindingsFormat,
 }
 
 fn chosen<'a>(manifest: &'a Manifest, patterns: &[String]) -> Result<Vec<Row<'a>>> {
@@ -111,9 +103,9 @@ pub fn oracle(arguments: &Oracle) -> Result<Exit> {
         }
     }
     let text = match arguments.format {
-        Format::Text => report::text(&verdicts),
-        Format::Json => report::json(&verdicts),
-        Format::Sarif => report::sarif(&verdicts),
+        FindingsFormat::Text => report::text(&verdicts),
+        FindingsFormat::Json => report::json(&verdicts),
+        FindingsFormat::Sarif => report::sarif(&verdicts),
     };
     emit(&text, false).map(|()| if passed { Exit::Done } else { Exit::Broken })
 }

@@ -35,6 +35,15 @@ pub enum PlainFormat {
     Json,
 }
 
+/// For commands whose findings have a place in the source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum FindingsFormat {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+}
+
 #[derive(Args, Default)]
 pub struct Printing {
     /// How to print the report

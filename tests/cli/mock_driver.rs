@@ -3,7 +3,7 @@
 use crate::gpu::{DAY07, assert_each_wrong_kernel_is_named};
 use crate::scratch::{Scratch, project};
 
-fn mocked() -> Scratch {
+pub fn mocked() -> Scratch {
     let (mut scratch, folder) = (Scratch::new(), project("tests/fixtures/mock-driver"));
     scratch.sh(&format!("mkdir ../lib && g++ -std=c++17 -O2 -ffp-contract=off -shared -fPIC -I{folder} -o ../lib/libcuda.so {folder}/driver.cpp"));
     scratch.set("LD_LIBRARY_PATH", scratch.outside("lib"));

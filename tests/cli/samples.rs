@@ -95,7 +95,18 @@ fn sarif_fits_the_standards_schema() {
     assert_eq!(diff["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"], 2);
     let lint =
         crate::nvcc::with_a_costlier_kernel().run("lint --arch sm_87 --against HEAD --format sarif").exits(1).json();
-    for document in [diff, lint, scratch.run("diff a.kseal a.kseal --format sarif").exits(0).json()] {
+    let wrong = crate::mock_driver::mocked();
+    wrong.commit_copies(&crate::gpu::DAY07);
+    wrong.write(
+        "kernels/preprocess_reference.cpp",
+        wrong.read("kernels/preprocess_reference.cpp").replace("0.485", "0.495"),
+    );
+    let oracle = wrong.run("oracle artifacts/day07 --seed 1 --format sarif").exits(1).json();
+    assert_eq!(
+        oracle["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+        "kernels/preprocess.cu"
+    );
+    for document in [diff, lint, oracle, scratch.run("diff a.kseal a.kseal --format sarif").exits(0).json()] {
         assert_valid(&shared("files/sarif/sarif-schema-2.1.0.json"), &document);
     }
 }
