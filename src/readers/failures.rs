@@ -8,7 +8,7 @@ use super::grid::DELIMITERS;
 use super::locate::Hit;
 use super::page::Page;
 use super::tokens::{Part, Token, tokens};
-use super::{json, verdicts, vocabulary};
+use super::{errors, json, verdicts, vocabulary};
 use crate::manifest::probe::Probe;
 use crate::record::{Failure, FailureKind, Kind};
 
@@ -58,13 +58,14 @@ impl Collected {
         }
         covered.iter().filter(|line| **line < page.lines.len()).for_each(|line| open[*line] = false);
         self.add_tables(page, &mut open);
-        let suspect =
-            regex!(r"(?i)fail|match|correct|wrong|error|false|invalid|illegal|not |n't|passed|verified|[❌✗✘]");
+        let suspect = regex!(
+            r"(?i)fail|match|correct|wrong|error|false|valid|illegal|not |n't|passed|verif|assert|fault|differ|misaligned|kernel image|core dumped|out of memory|terminate|fatal|[:=]\s*no|nan|inf|[❌✗✘]"
+        );
         for line in
             page.lines.iter().zip(open).filter(|(line, open)| *open && suspect.is_match(line)).map(|(line, _)| line)
         {
-            if regex!(r"(?i)illegal (?:memory access|instruction)|misaligned address|unspecified launch failure|device-side assert triggered|no kernel image is available").is_match(line) {
-                self.add("kernel", FailureKind::Fault, line);
+            if let Some((name, kind)) = errors::in_line(line) {
+                self.add(name, kind, line);
             } else if let Some(name) = in_line(line) {
                 self.add(&name, FailureKind::Check, line);
             }
@@ -95,9 +96,11 @@ impl Collected {
             }
             Value::Array(items) => items.iter().for_each(|item| self.add_json(item, path)),
             _ => {
-                if let (Some(key), Some(text)) = (path.last(), json::leaf(value))
-                    && in_field(key, text)
-                {
+                let (Some(key), Some(text)) = (path.last(), json::leaf(value)) else { return };
+                let is_message = vocabulary::Words("error exception status").any(&vocabulary::words(key));
+                if let Some((name, kind)) = is_message.then(|| errors::in_line(text)).flatten() {
+                    self.add(name, kind, text);
+                } else if in_field(key, text) {
                     self.add(&path.join("."), FailureKind::Check, &format!("{key}: {text}"));
                 }
             }
@@ -140,6 +143,9 @@ fn in_line(line: &str) -> Option<String> {
     };
     let is_header = regex!(r"^[^0-9]*PASS(?:ED)?\s+FAIL(?:ED)?[^0-9]*$").is_match(line) && tokens.len() > 2;
     if let Some(at) = (0..tokens.len()).find(|at| !is_header && verdicts::in_line(&tokens, *at) == Some(false)) {
+        return Some(key_of(at).unwrap_or_default());
+    }
+    if let Some(at) = (0..tokens.len()).find(|at| verdicts::is_failure_sign(&tokens, *at)) {
         return Some(key_of(at).unwrap_or_default());
     }
     let share = regex!(

@@ -15,6 +15,7 @@ macro_rules! regex {
 
 pub mod cuobjdump;
 mod discover;
+mod errors;
 mod extract;
 mod failures;
 mod figure;
@@ -41,6 +42,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::manifest::probe::Probe;
 use crate::record::{Conditions, Failure, Number};
+pub use errors::RUNTIME_ERROR;
 use page::Page;
 
 /// The `file` of an [`Output`] or a [`Probe`] that stands for standard error.

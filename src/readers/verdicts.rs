@@ -1,5 +1,6 @@
 //! Which words report a check, and which only sound like it: `Test passed` does, `forward pass` does not.
 
+use super::errors;
 use super::figure::Figure;
 use super::tokens::{Part, Token};
 use super::vocabulary::{Words, words};
@@ -24,6 +25,7 @@ const OUTCOME: Words =
 const COUNT: Words = Words("errors failures failed fails mismatches mismatched wrong incorrect");
 const AROUND_COUNT: Words = Words("n num number of total count found elements values cases has any all is");
 const SWITCH: Words = Words("enable enabled skip use do run check require allow expect expected ignore on no");
+const POLICY: Words = Words("mode policy action behavior behaviour default strategy");
 const NAME: Words = Words("name id label title command cmd description benchmark kernel case path file mode");
 
 /// How many tokens on either side bear on a verdict.
@@ -53,20 +55,49 @@ pub fn in_line(tokens: &[Token], at: usize) -> Option<bool> {
     } else if key.as_ref().is_some_and(|key| SUBJECT.any(&words(key))) {
         PLAIN.has(&word) || AFTER_KEY.has(&word) && after.first().is_none_or(|next| next.part == Part::Punctuation)
     } else if !PLAIN.has(&word) {
-        word == "pass" && negated
+        let is_setting = key.as_ref().is_some_and(|key| SWITCH.any(&words(key)) || POLICY.any(&words(key)));
+        let stands_apart = before.iter().all(|token| token.part == Part::Punctuation)
+            || before.last().is_some_and(|token| token.is(":.") || token.figure().is_some() && !is_count(Some(token)));
+        let closes = ends && !after.iter().any(|token| token.is(":=?")) || is_remark(after);
+        word == "pass" && negated || matches!(word.as_str(), "pass" | "fail") && stands_apart && closes && !is_setting
     } else if word.starts_with("mismatch") || word.starts_with("match") {
         let trails_off = after.iter().any(|token| token.is("?") || token.text.starts_with(".."));
         at == 0 && !passed || ends && !trails_off || has_subject(before)
     } else {
         let alone = ends && before.iter().all(|token| token.part != Part::Word);
         let follows_a_label = before.last().is_some_and(|token| token.is(":.") || token.figure().is_some());
-        let closes = ends && matches!(word.as_str(), "passed" | "failed") && follows_a_label;
+        let closes = (ends || is_remark(after)) && matches!(word.as_str(), "passed" | "failed") && follows_a_label;
         alone
             || closes
             || has_subject(&before[before.len().saturating_sub(5)..])
             || at < 2 && says(after.first(), SUBJECT.0)
     };
     reports.then_some(passed != negated)
+}
+
+/// Whether these tokens open a remark on a verdict, such as `(tol 1e-3)`, that does not take it back.
+fn is_remark(after: &[Token]) -> bool {
+    let excuses = |token: &Token| errors::is_survived(token.text) || says(Some(token), "using falling continuing");
+    let is_foreseen = says(after.get(1), "expected as") && after.iter().all(|token| token.figure().is_none());
+    after.first().is_some_and(|token| token.is("(")) && !after.iter().any(excuses) && !is_foreseen
+}
+
+/// Whether the token at `at` reports a failed check without being a word for one: `TEST_FAILED`, `Validation: NO`.
+pub fn is_failure_sign(tokens: &[Token], at: usize) -> bool {
+    let (text, before, after) = (tokens[at].text, &tokens[..at], &tokens[at + 1..]);
+    if regex!("^[A-Z0-9_]+_(?:FAIL|FAILED|FAILURE|MISMATCH)$").is_match(text) {
+        let said = words(text);
+        let value = after.iter().find(|token| !token.is(":="));
+        let is_key = after.first().is_some_and(|next| next.is("=")) || is_count(value) || says(value, "false no off");
+        let is_switch = said.iter().any(|word| SWITCH.has(word) && word != "check");
+        return SUBJECT.any(&said) && !is_switch && !is_key && !is_only_mentioned(before, after, true);
+    }
+    let closes =
+        text != "no" && tokens[at].part == Part::Punctuation || after.first().is_none_or(|next| next.is(",;.(|"));
+    boolean(&text.to_lowercase()) == Some(false)
+        && closes
+        && before.last().is_some_and(|sign| sign.is(":="))
+        && in_field(&key_before(&before[..at - 1]), text) == Some(false)
 }
 
 fn says(token: Option<&Token>, list: &'static str) -> bool {
@@ -105,7 +136,14 @@ fn is_only_mentioned(before: &[Token], after: &[Token], loud: bool) -> bool {
         [before.last(), after.first()].into_iter().flatten().any(|token| token.is("/") || token.text == "or");
     let mut clause = before.iter().rev().take_while(|token| token.part == Part::Word).take(5);
     let is_warning = !loud && before.iter().any(|token| says(Some(token), "warning warn optional"));
-    in_legend || is_warning || clause.any(|token| says(Some(token), "if whether should expect expecting will may"))
+    let next = after.iter().find(|token| !token.is("'\"`"));
+    let is_marked =
+        before.iter().rev().take(3).any(|token| says(Some(token), "marked labelled labeled flagged tagged"));
+    let is_explained = says(next, "means indicates denotes") || is_marked && says(next, "are is were will have");
+    in_legend
+        || is_explained
+        || is_warning
+        || clause.any(|token| says(Some(token), "if whether should expect expecting will may"))
 }
 
 /// Whether a `not`, `no` or `0` bears on the verdict after these tokens. That of `no bias FAIL` does not.
@@ -139,7 +177,10 @@ fn is_outcome(key: &str) -> bool {
 pub fn in_field(key: &str, text: &str) -> Option<bool> {
     let lower = text.to_lowercase();
     if let Some(set) = boolean(&lower) {
-        return is_outcome(key).then_some(set);
+        // `validation: no` is a setting; in capitals or as a cross it is an outcome.
+        let is_emphatic = !set && (text == "NO" || !text.is_ascii());
+        let is_checking = Words("validation verification").has(&key.to_lowercase());
+        return (is_outcome(key) || is_emphatic && is_checking).then_some(set);
     }
     let key = words(key);
     if text.len() > 80 || key.last().is_some_and(|last| NAME.has(last)) {

@@ -12,8 +12,8 @@ use super::{Candidate, MOST_NUMBERS, Scope, names, sheet};
 use crate::error::Result;
 use crate::manifest::probe::Locator;
 use crate::readers::tokens::{self, END, Part, Token};
-use crate::readers::verdicts;
 use crate::readers::vocabulary::{self, Meaning, Words, words};
+use crate::readers::{errors, verdicts};
 use crate::record::{Kind, verdict_word};
 use crate::units::Unit;
 
@@ -30,6 +30,9 @@ pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
     for (index, text) in
         page.lines.iter().enumerate().filter(|(index, text)| scope.open[*index] && !is_dump.is_match(text))
     {
+        if errors::in_line(text).is_some() {
+            continue;
+        }
         let line = Line::parse(index, text, &scope.steady)?;
         if line.slots.iter().any(|slot| matches!(slot.role, Role::Result(_) | Role::Either(..))) {
             let place = *places.entry(shape(&line)).or_insert(shapes.len());

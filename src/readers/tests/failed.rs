@@ -1,0 +1,87 @@
+//! Runs that went wrong and still printed a time.
+
+use super::*;
+use crate::readers::RUNTIME_ERROR;
+use crate::record::{Failure, FailureKind};
+
+/// The failures of a run that prints this beside its time, which are as many with probes as without.
+#[track_caller]
+fn failures(line: &str) -> Vec<Failure> {
+    let text = format!("time: 5.021 ms\n{line}\n");
+    let unprobed = extract(&[], &runs_of(&[&text])).failures;
+    assert_eq!(freeze(&[&text]).failures.len(), unprobed.len(), "{line}");
+    unprobed
+}
+
+#[test]
+fn a_librarys_error_or_a_crash_is_a_runtime_error_and_no_number() {
+    for line in [
+        "CUDA error: invalid configuration argument",
+        "CUDA error: out of memory",
+        "CUDA error at a.cu:12 code=2",
+        "GPUassert: invalid device ordinal a.cu 12",
+        "cuBLAS error: CUBLAS_STATUS_EXECUTION_FAILED",
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
+        "Segmentation fault (core dumped)",
+        r#"{"error": "CUDA error: out of memory"}"#,
+    ] {
+        let found: Vec<_> = failures(line).into_iter().map(|failure| (failure.name, failure.kind)).collect();
+        assert_eq!(found, [(RUNTIME_ERROR.to_owned(), FailureKind::Check)], "{line}");
+        assert_reads(&format!("time: 5.021 ms\n{line}"), &["time = 5.021 ms"]);
+    }
+}
+
+#[test]
+fn a_wrong_answer_is_a_failed_check() {
+    let missed = [
+        "ERROR: mismatch at 3",
+        "ERROR: mismatch at index 3: got 1.0 expected 2.0",
+        "ERROR: mismatch at 0",
+        "ERROR: results differ from reference",
+        "AssertionError: Tensor-likes are not close!",
+        "Fail",
+        "naive: fail",
+        "gemm ... Failed (tol 1e-3)",
+        "TEST_FAILED",
+        "VERIFY_FAIL",
+        "not ok 1 - gemm",
+        "Validation: NO",
+        "Correctness: ✗",
+        "test 3 marked FAIL",
+    ]
+    .into_iter()
+    .filter(|line| !matches!(&failures(line)[..], [only] if only.name != RUNTIME_ERROR));
+    assert_eq!(missed.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn what_only_resembles_an_error_message_is_none() {
+    let alarms = [
+        "CUDA error: no error",
+        "CUDA error: cudaSuccess",
+        "CUDA error: 0",
+        "CUDA error at a.cu:12 code=0",
+        "CUDA error checking is on",
+        "cuBLAS error: 1.2e-6",
+        "cuBLAS error: CUBLAS_STATUS_SUCCESS",
+        "Warning: CUDA error: out of memory, retrying with a smaller batch",
+        "Segmentation fault handler installed",
+        "error: 0 mismatches",
+        "Error: no mismatch found",
+        "results differ from reference by at most 1e-6",
+        "NOTE: results marked FAIL are excluded",
+        "on error: fail",
+        "12 pass, 0 fail",
+        "cache lookup: failed (retrying)",
+        "TEST_FAILED=0",
+        "ALLOW_TEST_FAIL",
+        "not ok 2 - fp8 # TODO",
+        "Validation: NO errors",
+        "Validation enabled: NO",
+        "validation: no",
+        "ECC: ✗",
+    ]
+    .into_iter()
+    .filter(|line| !failures(line).is_empty());
+    assert_eq!(alarms.collect::<Vec<_>>(), [""; 0]);
+}
