@@ -1,5 +1,7 @@
 //! Error messages: what a GPU library, an assertion or the shell prints when a program goes wrong.
 
+use super::figure::Figure;
+use super::vocabulary::{Words, words};
 use crate::record::FailureKind;
 
 /// The name of a failure that says the program could not do its work, not that its answer is wrong.
@@ -58,4 +60,19 @@ fn is_wrong_answer(line: &str) -> bool {
     );
     regex!(r"^(?:E +)?AssertionError(?:$|:)|Assertion [`'].*' failed|Tensor-likes are not ").is_match(line)
         || complains.is_match(line) && !takes_it_back.is_match(line)
+}
+
+/// Whether a label names a distance from the right answer, and its figure is NaN or infinite.
+pub fn is_unbounded(label: &str, text: &str) -> bool {
+    if !regex!("(?i)nan|inf").is_match(text) || Figure::parse(text, false).is_none_or(|figure| figure.value.is_finite())
+    {
+        return false;
+    }
+    let label = words(label);
+    let is_distance =
+        Words("err error diff difference residual resid rmse mse mae ulp ulps maxerr maxdiff relerr abserr linf");
+    let is_another = Words(
+        "tol tolerance atol rtol threshold limit bound allowed expected initial best std standard psnr snr time speedup norm_type ord",
+    );
+    is_distance.any(&label) && !is_another.any(&label)
 }

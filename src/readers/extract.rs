@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::figure::{Figure, scale};
-use super::locate::{Finder, Hit};
+use super::locate::{self, Finder, Hit};
 use super::page::{self, Page};
 use super::{Reading, failures, summary, verdicts};
 use crate::manifest::probe::{Locator, Probe};
@@ -18,6 +18,7 @@ pub fn extract(probes: &[Probe], runs: &[Vec<Page>]) -> Reading {
     let rows: Vec<ToolRows> = runs.iter().map(|run| tool_rows(run)).collect();
     for probe in probes {
         let mut number = Number::sampled(&probe.name, &probe.unit, probe.kind, Vec::new());
+        let mut partial_runs = 0;
         for (index, run) in runs.iter().enumerate() {
             let Some(page) = page::find(run, probe.file.as_deref()) else { continue };
             if let Locator::Tool { format, row } = &probe.locator {
@@ -29,14 +30,20 @@ pub fn extract(probes: &[Probe], runs: &[Vec<Page>]) -> Reading {
             match finder.hits(&probe.locator, page) {
                 Ok(hits) => {
                     hits.iter().for_each(|hit| failed.add_hit(probe, (index, page), hit));
+                    let before = number.runs.len() + number.values.len();
                     reading.notes.extend(add_run(&mut number, probe, &hits, &mut precision));
+                    let gave_some = number.runs.len() + number.values.len() > before;
+                    if let Some(gap) = gave_some.then(|| gap(probe, &hits, page)).flatten() {
+                        partial_runs += 1;
+                        reading.notes.push(format!("{}: {gap}", probe.name));
+                    }
                 }
                 Err(error) => reading.notes.push(format!("{}: {}", probe.name, error.message)),
             }
         }
         let seen = number.runs.len() + number.values.len();
         if seen > 0 {
-            number.missed_runs = runs.len() - seen;
+            number.missed_runs = runs.len() - seen + partial_runs;
             reading.numbers.push(match &probe.why {
                 Some(why) => number.not_promised(why),
                 None => number,
@@ -103,6 +110,14 @@ fn add_run(number: &mut Number, probe: &Probe, hits: &[Hit], precision: &mut Pre
     }
     let unread = hits.iter().find(|hit| !hit.text.is_empty() && before == number.runs.len() + number.values.len())?;
     Some(format!("{}: `{}` is not a usable value", probe.name, failures::excerpt(&unread.text)))
+}
+
+/// What a run lacks though it gave a value.
+fn gap(probe: &Probe, hits: &[Hit], page: &Page) -> Option<String> {
+    let is_void = |hit: &Hit| regex!(r"(?i)^[-+]?(?:nan|inf|infinity|null)(?-u:\b)").is_match(&hit.text);
+    let has_void = hits.len() > 1 && hits.iter().any(is_void) || locate::reaches_null(&probe.locator, page);
+    (has_void && !matches!(probe.kind, Kind::Check | Kind::Tactic))
+        .then(|| "some of its values are NaN, infinite or null".into())
 }
 
 fn finer(number: &mut Number, step: f64) {

@@ -38,6 +38,7 @@ impl Collected {
                 verdicts::counts_failures(key, &hit.text)
                     && !page.lines.get(hit.line).is_some_and(|line| passes(&tokens(line)))
             }
+            Kind::Residual | Kind::FloatResult => errors::is_unbounded(key, &hit.text),
             _ => false,
         };
         if failed {
@@ -128,7 +129,8 @@ impl Collected {
 
 fn in_field(key: &str, text: &str) -> bool {
     let may_say_so = text.len() < 8 || text.contains(char::is_alphabetic) && text.parse::<f64>().is_err();
-    may_say_so && (verdicts::in_field(key, text) == Some(false) || verdicts::counts_failures(key, text))
+    errors::is_unbounded(key, text)
+        || may_say_so && (verdicts::in_field(key, text) == Some(false) || verdicts::counts_failures(key, text))
 }
 
 fn passes(tokens: &[Token]) -> bool {
@@ -147,6 +149,9 @@ fn in_line(line: &str) -> Option<String> {
     }
     if let Some(at) = (0..tokens.len()).find(|at| verdicts::is_failure_sign(&tokens, *at)) {
         return Some(key_of(at).unwrap_or_default());
+    }
+    if let Some(label) = (0..tokens.len()).find_map(|at| unbounded_error(&tokens, at)) {
+        return Some(label);
     }
     let share = regex!(
         r"(?i)([0-9]+) ?(?:/|of|out of) ?([0-9]+) (?:tests? |checks? |cases? )?passed|passed:? ([0-9]+) ?/ ?([0-9]+)"
@@ -176,6 +181,22 @@ fn in_line(line: &str) -> Option<String> {
         let is_total = at > 0 && (tokens[at - 1].is("/") || tokens[at - 1].text == "of");
         (count.is_some() && counted && !is_total).then(String::new)
     })
+}
+
+/// The label of the error that the token at `at` gives as NaN or infinite. `error (inf norm)` gives none.
+fn unbounded_error(tokens: &[Token], at: usize) -> Option<String> {
+    tokens[at].figure().filter(|figure| !figure.value.is_finite())?;
+    let (signed, next) = (tokens[..at].last()?.is(":="), tokens.get(at + 1));
+    let is_value = if signed {
+        next.is_none_or(|next| !next.text.eq_ignore_ascii_case("norm") && !next.is(":="))
+    } else {
+        tokens[at - 1].part == Part::Word && next.is_none_or(|next| next.is(",;"))
+    };
+    let before = tokens[..at - usize::from(signed)].iter().rev();
+    let phrase = before.take_while(|token| token.figure().is_none() && !token.is(",;:="));
+    let mut label: Vec<&str> = phrase.filter(|token| token.part == Part::Word).map(|token| token.text).collect();
+    label.reverse();
+    Some(label.join(" ")).filter(|label| is_value && errors::is_unbounded(label, tokens[at].text))
 }
 
 /// A line cut to what fits in a message.

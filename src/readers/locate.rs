@@ -66,7 +66,7 @@ impl Finder {
                 hits.retain(|hit| inside(hit.line));
                 hits
             }
-            Locator::Json { tag, path, unit_from } => values(page, tag, path, unit_from.as_deref()),
+            Locator::Json { tag, path, unit_from } => values(page, tag, path, unit_from.as_deref(), json::leaf),
             Locator::Tool { .. } => Vec::new(),
         })
     }
@@ -144,7 +144,19 @@ fn cells(page: &Page, delimiter: char, row: &BTreeMap<String, String>, column: &
     hits
 }
 
-fn values(page: &Page, tag: &str, path: &[Step], unit_from: Option<&str>) -> Vec<Hit> {
+/// Whether a locator leads to a JSON `null`, which is never a hit.
+pub fn reaches_null(locator: &Locator, page: &Page) -> bool {
+    let Locator::Json { tag, path, .. } = locator else { return false };
+    !values(page, tag, path, None, |value| value.is_null().then_some("null")).is_empty()
+}
+
+fn values(
+    page: &Page,
+    tag: &str,
+    path: &[Step],
+    unit_from: Option<&str>,
+    leaf: fn(&Value) -> Option<&str>,
+) -> Vec<Hit> {
     let Some((first, path)) = path.split_first() else { return Vec::new() };
     let documents = page.documents.iter().filter(|document| document.tag == tag).enumerate();
     let mut hits = Vec::new();
@@ -153,7 +165,7 @@ fn values(page: &Page, tag: &str, path: &[Step], unit_from: Option<&str>) -> Vec
         for step in path {
             reached = reached.into_iter().flat_map(|(value, unit)| follow(step, value, unit, unit_from)).collect();
         }
-        let leaves = reached.into_iter().filter_map(|(value, unit)| Some(with_unit(json::leaf(value)?, unit)));
+        let leaves = reached.into_iter().filter_map(|(value, unit)| Some(with_unit(leaf(value)?, unit)));
         hits.extend(leaves.map(|text| Hit { text, line: document.lines.start }));
     }
     hits

@@ -107,7 +107,7 @@ impl<'a> Walk<'a, '_> {
             };
             let next = here.with(Step::Key((*key).into()), name);
             let first = inner.iter().find(|value| !value.is_null()).unwrap_or(&inner[0]);
-            if leaf(first).is_some() || list(first).first().and_then(leaf).is_some() {
+            if leaf(first).is_some() || list(first).iter().find(|item| !item.is_null()).and_then(leaf).is_some() {
                 let has_unit = vocabulary::is_placeholder(key)
                     || vocabulary::words(key)
                         .iter()

@@ -85,3 +85,41 @@ fn what_only_resembles_an_error_message_is_none() {
     .filter(|line| !failures(line).is_empty());
     assert_eq!(alarms.collect::<Vec<_>>(), [""; 0]);
 }
+
+#[test]
+fn an_error_that_is_not_finite_is_a_failure() {
+    for line in [
+        "max_abs_err: nan",
+        "max error: inf",
+        "residual=-nan PASS",
+        "max diff NaN",
+        r#"{"rel_err": NaN}"#,
+        "op,err\nadd,nan",
+    ] {
+        assert_eq!(failures(line).len(), 1, "{line}");
+    }
+    for line in [
+        "PSNR: inf",
+        "error: 0.0, psnr: inf",
+        "error (inf norm): 1e-6",
+        "error tolerance: inf",
+        "std error: nan",
+        "error: info",
+        r#"{"error": null}"#,
+    ] {
+        assert_eq!(failures(line), [], "{line}");
+    }
+    assert_eq!(rerun("op   ms   err\nadd  1.5  1e-6", "op   ms   err\nadd  1.5  nan").failures.len(), 1);
+}
+
+#[test]
+fn a_run_with_some_samples_that_are_not_finite_is_missed() {
+    for (original, again) in [
+        ("iter 1: 5.02 ms\niter 2: 5.03 ms", "iter 1: 5.02 ms\niter 2: nan ms"),
+        (r#"{"ms": [5.02, 5.03]}"#, r#"{"ms": [5.02, NaN]}"#),
+        (r#"{"ms": [5.02, 5.03]}"#, r#"{"ms": [null, 5.02]}"#),
+    ] {
+        assert_eq!(rerun(original, original).numbers[0].missed_runs, 0);
+        assert_eq!(rerun(original, again).numbers[0].missed_runs, 1, "{again}");
+    }
+}
