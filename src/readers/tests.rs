@@ -1,5 +1,6 @@
 //! The readers as their callers see them. Every fixture here is written for the test.
 
+mod changes;
 mod failed;
 mod formats;
 mod probes;

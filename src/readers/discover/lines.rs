@@ -17,8 +17,15 @@ use crate::readers::{errors, verdicts};
 use crate::record::{Kind, verdict_word};
 use crate::units::Unit;
 
-/// Matches a tactic's name or a digest.
+/// Matches a digest, or a word that changes between runs.
 const WORD: &str = r"\S*[^\s,;)]";
+
+/// Matches a tactic's name or a digest of several groups, up to whatever the pattern has next.
+const PHRASE: &str = r"\S.*?";
+
+/// After a figure, these say which way it points.
+const DIRECTION: Words =
+    Words("faster slower higher lower more less fewer better worse above below speedup slowdown increase decrease");
 
 pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
     let mut shapes: Vec<Vec<Line>> = Vec::new();
@@ -122,10 +129,15 @@ fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
         if meaning.kind == Some(Kind::Check) && !phrase_agrees(line, slot.at) {
             continue;
         }
-        let needed = pinned.iter().map(|pinned| line.slots[*pinned].at).fold(slot.at, usize::max) + 1;
+        let (last, ends_line) = reach(line, *index);
+        let needed = pinned.iter().map(|pinned| line.slots[*pinned].at).fold(last, usize::max) + 1;
         let locator = |pattern| Locator::Line { pattern, sections: Vec::new() };
         let whole = |pinned| locator(pattern(line, line.tokens.len(), pinned, Some(*index)) + END);
-        let boundary = if needed > slot.at + 1 { r"(?:$|[^0-9A-Za-z_.]|\.(?:\s|$))" } else { "" };
+        let boundary = match needed > slot.at + 1 {
+            _ if ends_line => END,
+            true => r"(?:$|[^0-9A-Za-z_.]|\.(?:\s|$))",
+            false => "",
+        };
         let locators =
             vec![locator(pattern(line, needed, pinned, Some(*index)) + boundary), whole(pinned), whole(&every_label)];
         candidates.push(Candidate {
@@ -135,6 +147,28 @@ fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
         });
     }
     candidates
+}
+
+fn is_phrase(line: &Line, slot: &Slot) -> bool {
+    let token = &line.tokens[slot.at];
+    matches!(&slot.role, Role::Either(_, meaning) if meaning.kind == Some(Kind::Tactic))
+        || token.part == Part::Word && token.text.contains(' ')
+}
+
+/// The last token that a result's pattern must cover so that no part of it is lost, and whether the line must end there.
+fn reach(line: &Line, index: usize) -> (usize, bool) {
+    let (slot, next) = (&line.slots[index], line.slots.get(index + 1));
+    if is_phrase(line, slot) {
+        // Another phrase has no end of its own, so it cannot end this one.
+        let next = line.slots[index + 1..].iter().find(|next| !is_phrase(line, next));
+        return next.map_or((line.tokens.len() - 1, true), |next| (next.at, false));
+    }
+    let mut after = (slot.at + 1..next.map_or(line.tokens.len(), |next| next.at)).take(2);
+    let is_relative = line.tokens[slot.at].figure().is_some();
+    match after.find(|at| is_relative && DIRECTION.has(&line.tokens[*at].text.to_lowercase())) {
+        Some(direction) => (direction, false),
+        None => (slot.at, slot.at + 1 == line.tokens.len() && vocabulary::names_digest(&slot.gap.key)),
+    }
 }
 
 /// Where the phrase of the verdict at `at` starts: `All results match` is one value, `naive PASS` is not.
@@ -167,6 +201,8 @@ fn pattern(line: &Line, count: usize, pinned: &[usize], wanted: Option<usize>) -
             Part::Word if is_check(slot) => {
                 format!("{opens}{{{{verdict}}}}{}", if wanted == Some(index) { ")" } else { "" })
             }
+            Part::Word if is_phrase(line, slot) && wanted == Some(index) => format!("(?<value>{PHRASE})"),
+            Part::Word if is_phrase(line, slot) => PHRASE.into(),
             Part::Word if wanted == Some(index) => format!("(?<value>{WORD})"),
             Part::Word => WORD.into(),
             _ if wanted == Some(index) => token.capture(),

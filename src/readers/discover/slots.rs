@@ -189,7 +189,11 @@ fn join_named_words<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) -> Vec<(usiz
         let signed = tokens[at - 1].is(":=");
         let key = verdicts::key_before(&tokens[..at - usize::from(signed)]);
         let start = tokens[at].span.start;
-        if (signed || tokens[at - 1].text.eq_ignore_ascii_case("tactic"))
+        if signed && let Some((last, kind)) = phrase_at(text, tokens, at, &key) {
+            let span = start..tokens[last].span.end;
+            tokens.splice(at..=last, [Token { text: &text[span.clone()], span, part: Part::Word }]);
+            named.push((at, kind));
+        } else if (signed || tokens[at - 1].text.eq_ignore_ascii_case("tactic"))
             && tokens[at].part != Part::Punctuation
             && let Some(value) = regex!(r"^\S*[^\s,;)]").find(&text[start..])
             && let Some(kind) = super::labels::word_kind(&key, value.as_str()).filter(|kind| *kind != Kind::Check)
@@ -205,4 +209,41 @@ fn join_named_words<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) -> Vec<(usiz
         at += 1;
     }
     named
+}
+
+/// The last token and the kind of a value of several words: `cublas gemm 128x128`, `wmma (fallback)`, `12 34 56`.
+fn phrase_at(text: &str, tokens: &[Token], at: usize, key: &str) -> Option<(usize, Kind)> {
+    let is_digest = vocabulary::names_digest(key);
+    if !is_digest && !vocabulary::names_tactic(key) || tokens[at].part == Part::Punctuation {
+        return None;
+    }
+    let (mut last, mut depth, mut meets_a_key) = (at, 0usize, false);
+    for next in at + 1..tokens.len() {
+        let (token, gap) = (&tokens[next], &text[tokens[next - 1].span.end..tokens[next].span.start]);
+        meets_a_key = gap == " " && tokens.get(next + 1).is_some_and(|sign| sign.is(":="));
+        if depth == 0
+            && (meets_a_key || gap.len() > 1 || gap == "\t" || token.is(",;|)]") || is_digest && token.is("("))
+        {
+            break;
+        }
+        let is_measured = !is_digest && token.figure().is_some_and(|figure| !figure.whole || !figure.unit.is_empty());
+        if is_measured
+            || matches!(token.part, Part::Local)
+            || !is_digest && token.part == Part::Stamp
+            || verdicts::in_line(tokens, next).is_some()
+        {
+            return None;
+        }
+        depth = (depth + usize::from(token.is("([<"))).saturating_sub(usize::from(token.is(")]>")));
+        last = next;
+    }
+    let phrase = &text[tokens[at].span.start..tokens[last].span.end];
+    let (first, _) = phrase.split_once(' ')?;
+    if is_digest {
+        return regex!("^(?:(?:0x)?[0-9a-fA-F]+(?: |$))+$").is_match(phrase).then_some((last, Kind::Value));
+    }
+    // After `kernel:` may come the operating system's, or a row's name and the start of the next key.
+    let is_other = key.to_lowercase().contains("kernel")
+        && (meets_a_key || regex!(r"(?i)linux|darwin|[0-9]\.[0-9]").is_match(phrase));
+    super::labels::word_kind(key, first).filter(|kind| *kind == Kind::Tactic && !is_other).map(|kind| (last, kind))
 }
