@@ -31,6 +31,12 @@ const DEVICE: &str = r"^(?:NVIDIA|GeForce|Tesla|Quadro|Jetson|Orin|Xavier|(?:RTX
 const STAMP: &str = r"^(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-fA-F]+|(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[0-9]{2}/[0-9]{2}/[0-9]{4})(?:[T-][0-9:.]+Z?)?|[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)";
 const LOG_PREFIX: &str = r"^[\[(]?(?:(?:[A-Z][a-z]{2}|[A-Z]+[0-9]*|[0-9][0-9/-]*)[\s,\]\[T-]+){0,4}?[0-9/T-]*[0-9]:[0-9]{2}:[0-9]{2}[0-9.,:Z+-]*";
 
+/// A date as `date` prints it, up to the time of day.
+const DATE: &str = r"^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:[A-Z][a-z]{2} +[0-9]{1,2}|[0-9]{1,2} [A-Z][a-z]{2})(?:,? [0-9]{4})? +[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?";
+/// What may follow a time of day. Zones are listed, since `FFT` looks like one.
+const ZONE: &str = r"(?: [AP]M(?-u:\b))?(?: (?:UTC|GMT|[CEW]ES?T|(?:[ACEMNP]|AK|A[CEW]|NZ|H|I)[SD]T|[BJKS]ST|HKT|SGT|PKT|MSK|SAST|[CEW]AT|WIB|WITA?|[+-][01][0-9](?::?[0-9]{2})?)(?-u:\b))?";
+const YEAR: &str = r"(?: 20[0-9]{2}(?-u:\b))?";
+
 /// What follows the digits of `0.5 (ms)` and of `(0.5) ms`.
 const BRACKETED_UNIT: &str = r"^(?: \(([A-Za-zµμ/]+)\)|\) ([A-Za-zµμ/]+)(?-u:\b))";
 
@@ -55,9 +61,10 @@ fn next(line: &str, at: usize, first: char, previous: Option<&Token>) -> (usize,
     let find =
         |applies: bool, regex: &regex::Regex| applies.then(|| regex.find(rest)).flatten().map(|found| found.end());
     let stamp = find(previous.is_none() && line.contains(':'), regex!(LOG_PREFIX))
+        .or_else(|| find("MTWFS".contains(first), regex!(DATE)))
         .or_else(|| find(first.is_ascii_hexdigit(), regex!(STAMP)));
     if let Some(length) = stamp {
-        return (length, Part::Stamp);
+        return (length + zone_after(&rest[..length], &rest[length..]), Part::Stamp);
     }
     let local = find(first.is_ascii_uppercase() || first == 's', regex!(DEVICE)).or_else(|| {
         find(
@@ -79,6 +86,16 @@ fn next(line: &str, at: usize, first: char, previous: Option<&Token>) -> (usize,
     }
     let repeated = rest.len() - rest.trim_start_matches(first).len();
     (if repeated > 2 * first.len_utf8() { repeated } else { first.len_utf8() }, Part::Punctuation)
+}
+
+/// The length of the zone and the year that belong to a stamp.
+fn zone_after(stamp: &str, rest: &str) -> usize {
+    let lacks_year =
+        regex!("(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) ").is_match(stamp) && !regex!(" [0-9]{4} ").is_match(stamp);
+    let tail = if lacks_year { regex!(&format!("^{ZONE}{YEAR}")) } else { regex!(&format!("^{ZONE}")) };
+    let length = tail.find(rest).map_or(0, |found| found.end());
+    let ends_in_a_time = regex!("[0-9]:[0-9]{2}:[0-9]{2}[0-9.,]*$").is_match(stamp);
+    if ends_in_a_time && !regex!(r"^\.[0-9]").is_match(&rest[length..]) { length } else { 0 }
 }
 
 /// A figure with its unit, if the text starts with one that is not the start of a word such as `1024x768`.
@@ -142,7 +159,16 @@ impl Token<'_> {
         match &self.part {
             Part::Word | Part::Punctuation => self.literal(),
             Part::Figure(_) => self.figure_pattern("{{number}}", |unit| unit.into()),
-            Part::Stamp if self.text.contains(char::is_whitespace) => r".*?[0-9]:[0-9]{2}:[0-9]{2}[0-9.,:Z+-]*".into(),
+            Part::Stamp if self.text.contains(char::is_whitespace) => {
+                let is_dated = regex!(" 20[0-9]{2}$").is_match(self.text);
+                let has_zone = is_dated || !regex!(":[0-9]{2}[0-9.,:Z+-]*$").is_match(self.text);
+                [
+                    r".*?[0-9]:[0-9]{2}:[0-9]{2}[0-9.,:Z+-]*",
+                    if has_zone { r"(?: [AP]M)?(?: (?:[A-Z]{2,5}|[+-][0-9:]+))?" } else { "" },
+                    if has_zone { YEAR } else { "" },
+                ]
+                .concat()
+            }
             Part::Stamp => r"\S+".into(),
             Part::Local => ".+?".into(),
         }

@@ -25,3 +25,17 @@ fn faster_is_not_slower() {
     assert_rereads("b is 2.004x faster", "b is 2.004x slower", &[]);
     assert_eq!(rerun("b is 2.004x faster", "b is 2.1x faster").numbers.len(), 1);
 }
+
+#[test]
+fn a_date_with_its_zone_and_year_is_no_part_of_a_name() {
+    for (original, again) in [
+        ("[Fri Dec 25 07:18:20 UTC 2026]", "[Mon Jan  4 17:01:02 CET 2027]"),
+        ("Fri Dec 25 07:18:20 UTC 2026", "Mon Jan  4 05:01:02 PM +03 2027"),
+        ("[Fri Dec 25 07:18:20 2026]", "[Mon Jan  4 17:01:02 2027]"),
+        ("Fri, 25 Dec 2026 07:18:20 +0000", "Mon, 04 Jan 2027 17:01:02 -0500"),
+        ("2026-12-25 07:18:20 UTC", "2027-01-04 17:01:02 CEST"),
+    ] {
+        assert_rereads(&format!("{original} gemm: 5.021 ms"), &format!("{again} gemm: 5.1 ms"), &["gemm = 5.1 ms"]);
+    }
+    assert_reads("07:18:20 FFT: 5.021 ms", &["FFT = 5.021 ms"]);
+}
