@@ -22,6 +22,9 @@ pub struct Probe {
     /// Whether `1,234` is a little over one. Figures that can be read only one way do not depend on this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decimal_comma: bool,
+    /// For a check that every run printed several times: how many. A run that prints it fewer times has missed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<usize>,
     pub locator: Locator,
 }
 

@@ -114,6 +114,9 @@ fn add_run(number: &mut Number, probe: &Probe, hits: &[Hit], precision: &mut Pre
 
 /// What a run lacks though it gave a value.
 fn gap(probe: &Probe, hits: &[Hit], page: &Page) -> Option<String> {
+    if let Some(times) = probe.times.filter(|times| hits.len() < *times) {
+        return Some(format!("it is printed {} time(s), not {times}", hits.len()));
+    }
     let is_void = |hit: &Hit| regex!(r"(?i)^[-+]?(?:nan|inf|infinity|null)(?-u:\b)").is_match(&hit.text);
     let has_void = hits.len() > 1 && hits.iter().any(is_void) || locate::reaches_null(&probe.locator, page);
     (has_void && !matches!(probe.kind, Kind::Check | Kind::Tactic))

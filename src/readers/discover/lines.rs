@@ -158,6 +158,9 @@ fn is_phrase(line: &Line, slot: &Slot) -> bool {
 /// The last token that a result's pattern must cover so that no part of it is lost, and whether the line must end there.
 fn reach(line: &Line, index: usize) -> (usize, bool) {
     let (slot, next) = (&line.slots[index], line.slots.get(index + 1));
+    if line.counts_passes(index) {
+        return (slot.at + 1, false);
+    }
     if is_phrase(line, slot) {
         // Another phrase has no end of its own, so it cannot end this one.
         let next = line.slots[index + 1..].iter().find(|next| !is_phrase(line, next));
@@ -234,6 +237,9 @@ impl Naming {
                     || gap.key.is_empty() && vocabulary::is_generic(&line.follows(index).to_lowercase())
                 {
                     gap.key = line.follows(index).into();
+                }
+                if line.counts_passes(index) {
+                    gap.key = "passed".into();
                 }
                 naming.add_key(gap, meaning);
             } else {

@@ -38,6 +38,7 @@ pub fn tool_rows(file: &File, page: &Page) -> Vec<Settled> {
             why: number.why.clone(),
             file: file.name.clone(),
             decimal_comma: false,
+            times: None,
             locator: Locator::Tool { format: format.clone(), row: number.name.clone() },
         };
         Settled { probe, longer: format!("{format}.{}", number.name), medians: Vec::new(), step: 0.0 }
@@ -138,6 +139,9 @@ impl<'a> Draft<'a> {
             why: candidate.meaning.why.map(String::from),
             file: file.name.clone(),
             decimal_comma,
+            times: hits.first().map(Vec::len).filter(|times| {
+                candidate.meaning.kind == Some(Kind::Check) && *times > 1 && hits.iter().all(|run| run.len() == *times)
+            }),
             locator: candidate.locators[0].clone(),
         };
         let by_run: Vec<Vec<Figure>> =

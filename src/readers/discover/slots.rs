@@ -75,10 +75,26 @@ impl<'a> Line<'a> {
         self.slots.get(slot + 1).map_or(&self.tail, |next| &next.gap).opening.as_deref().unwrap_or_default()
     }
 
+    /// Whether a slot is the 12 of `12 passed, 0 failed`, and not the 3 of `test 3 passed`.
+    pub fn counts_passes(&self, slot: usize) -> bool {
+        let Slot { at, gap, .. } = &self.slots[slot];
+        let is_free = gap.key.is_empty() || gap.sign == Some(':') && !verdicts::is_count_word(&gap.key);
+        self.tokens[*at].figure().is_some_and(|figure| figure.whole && figure.unit.is_empty())
+            && self.tokens.get(at + 1).is_some_and(|next| next.text.eq_ignore_ascii_case("passed"))
+            && !self.tokens.get(at + 2).is_some_and(|sign| sign.is(":="))
+            && is_free
+    }
+
     fn role(&self, slot: usize, figure: &Figure) -> Role {
         let Slot { at, gap, .. } = &self.slots[slot];
         let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
         if is_aside(before, figure, after) {
+            return Role::Loose;
+        }
+        if self.counts_passes(slot) {
+            return Role::Result(Meaning::of(Kind::Value));
+        }
+        if slot > 0 && self.counts_passes(slot - 1) && gap.key.eq_ignore_ascii_case("passed") {
             return Role::Loose;
         }
         let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');

@@ -39,3 +39,16 @@ fn a_date_with_its_zone_and_year_is_no_part_of_a_name() {
     }
     assert_reads("07:18:20 FFT: 5.021 ms", &["FFT = 5.021 ms"]);
 }
+
+#[test]
+fn checks_that_vanish_are_noticed() {
+    assert_rereads("12 passed, 0 failed", "0 passed, 0 failed, 12 skipped", &["passed = 0"]);
+    for text in ["12 passed, 0 failed", "0 failed, 12 passed", "12 passed 0 failed", "Tests: 12 passed"] {
+        let reading = freeze(&[text]);
+        assert_eq!((shown(&reading), reading.failures), (vec!["passed = 12".into()], vec![]), "{text}");
+    }
+    let thrice = "PASS\nPASS\nPASS";
+    assert_eq!(rerun(thrice, "PASS").numbers[0].missed_runs, 1);
+    assert_eq!(rerun(thrice, thrice).numbers[0].missed_runs, 0);
+    assert_eq!(freeze(&[thrice, "PASS\nPASS"]).numbers[0].missed_runs, 0);
+}
