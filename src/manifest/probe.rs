@@ -25,7 +25,19 @@ pub struct Probe {
     /// For a check that every run printed several times: how many. A run that prints it fewer times has missed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub times: Option<usize>,
+    /// Where the unit is printed, for a figure in a table that has it in neither its cell nor its header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caption: Option<Caption>,
     pub locator: Locator,
+}
+
+/// The nearest line above a figure in which `pattern` finds, as its group `unit`, a unit of the probe's kind.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Caption {
+    pub pattern: String,
+    /// Whether it is below the figure instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub below: bool,
 }
 
 /// Every place that a locator matches in one run is a sample of that run.

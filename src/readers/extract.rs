@@ -27,7 +27,7 @@ pub fn extract(probes: &[Probe], runs: &[Vec<Page>]) -> Reading {
                 }
                 continue;
             }
-            match finder.hits(&probe.locator, page) {
+            match finder.captioned_hits(probe, page) {
                 Ok(hits) => {
                     hits.iter().for_each(|hit| failed.add_hit(probe, (index, page), hit));
                     let before = number.runs.len() + number.values.len();

@@ -10,11 +10,11 @@ use std::rc::Rc;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::figure::{NUMBER, UNIT, unit_at};
+use super::figure::{Figure, NUMBER, UNIT, timing_kind, unit_at, usual_spelling};
 use super::json;
 use super::page::Page;
 use crate::error::{Error, Result};
-use crate::manifest::probe::{Locator, Section, Step};
+use crate::manifest::probe::{Locator, Probe, Section, Step};
 
 /// The words that `{{verdict}}` stands for.
 pub const VERDICT: &str = r"(?:(?i-u:pass(?:ed|es)?|fail(?:ed|s|ure)?|ok|success(?:ful(?:ly)?)?|succeeded|(?:in)?correct|(?:mis)?match(?:e[sd])?|verified|(?:in)?valid|wrong|error|true|false)(?-u:\b))";
@@ -69,6 +69,30 @@ impl Finder {
             Locator::Json { tag, path, unit_from } => values(page, tag, path, unit_from.as_deref(), json::leaf),
             Locator::Tool { .. } => Vec::new(),
         })
+    }
+
+    /// A probe's hits, each with the unit that its caption gives. A figure that has lost its caption is no hit.
+    pub fn captioned_hits(&mut self, probe: &Probe, page: &Page) -> Result<Vec<Hit>> {
+        let hits = self.hits(&probe.locator, page)?;
+        let Some(caption) = &probe.caption else { return Ok(hits) };
+        let regex = self.regex(&caption.pattern)?;
+        let unit_on = |line: &String| {
+            let mut units =
+                regex.captures_iter(line).filter_map(|groups| usual_spelling(groups.name("unit")?.as_str()));
+            units.find(|unit| timing_kind(unit) == timing_kind(&probe.unit))
+        };
+        let with_caption = |hit: Hit| {
+            if Figure::parse(&hit.text, probe.decimal_comma).is_none_or(|figure| !figure.unit.is_empty()) {
+                return Some(hit);
+            }
+            let (above, below) = page.lines.split_at(hit.line);
+            let unit =
+                if caption.below { below.iter().find_map(unit_on) } else { above.iter().rev().find_map(unit_on) }?;
+            let digits = regex!(NUMBER).find(&hit.text)?.as_str();
+            let is_spaced = regex!("[0-9] [0-9]{3}").is_match(&hit.text);
+            Some(Hit { text: with_unit(if is_spaced { &hit.text } else { digits }, Some(&unit)), ..hit })
+        };
+        Ok(hits.into_iter().filter_map(with_caption).collect())
     }
 
     fn regex(&mut self, pattern: &str) -> Result<Rc<Regex>> {

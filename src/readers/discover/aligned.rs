@@ -78,6 +78,7 @@ fn in_table(table: &Table, section: &Section, scope: &mut Scope) -> Vec<Candidat
         let locators = vec![locator(needed, r"(?:\s|$)"), locator(row.cells.len(), END)];
         Candidate {
             longer: entry.longer,
+            caption: entry.caption,
             lines: entry.rows.iter().map(|row| table.rows[*row].line).collect(),
             family: Some(table.line),
             ..Candidate::new(entry.name, entry.meaning, locators)

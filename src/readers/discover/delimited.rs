@@ -63,6 +63,7 @@ fn in_table(table: &Table, delimiter: char, scope: &mut Scope) -> Vec<Candidate>
         };
         Candidate {
             longer: entry.longer,
+            caption: entry.caption,
             lines: entry.rows.iter().map(|row| rows[*row].line).collect(),
             family: Some(table.line),
             ..Candidate::new(entry.name, entry.meaning, vec![locator])

@@ -23,7 +23,7 @@ use super::locate::Finder;
 use super::page::{self, Page};
 use super::vocabulary::Meaning;
 use crate::error::{Error, Result};
-use crate::manifest::probe::{Locator, Probe};
+use crate::manifest::probe::{Caption, Locator, Probe};
 use labels::Steady;
 use settle::Settled;
 
@@ -54,11 +54,21 @@ struct Candidate {
     family: Option<usize>,
     /// Nothing marks it as a result, so it is one only if it moves between runs.
     tentative: bool,
+    caption: Option<Caption>,
 }
 
 impl Candidate {
     fn new(name: String, meaning: Meaning, locators: Vec<Locator>) -> Candidate {
-        Candidate { longer: name.clone(), name, meaning, locators, lines: Vec::new(), family: None, tentative: false }
+        Candidate {
+            longer: name.clone(),
+            name,
+            meaning,
+            locators,
+            lines: Vec::new(),
+            family: None,
+            tentative: false,
+            caption: None,
+        }
     }
 }
 

@@ -74,7 +74,15 @@ pub fn resolve(candidates: Vec<Candidate>, scope: &mut Scope, finder: &mut Finde
             };
             let (name, longer) = (titled(&candidate.name), titled(&candidate.longer));
             let (meaning, locators) = (candidate.meaning.clone(), vec![locator]);
-            found.push(Candidate { name, longer, meaning, locators, lines: group.lines, ..**candidate });
+            found.push(Candidate {
+                name,
+                longer,
+                meaning,
+                locators,
+                lines: group.lines,
+                caption: candidate.caption.clone(),
+                ..**candidate
+            });
         }
     }
     found.sort_by_key(|candidate| candidate.lines[0]);

@@ -39,6 +39,7 @@ pub fn tool_rows(file: &File, page: &Page) -> Vec<Settled> {
             file: file.name.clone(),
             decimal_comma: false,
             times: None,
+            caption: None,
             locator: Locator::Tool { format: format.clone(), row: number.name.clone() },
         };
         Settled { probe, longer: format!("{format}.{}", number.name), medians: Vec::new(), step: 0.0 }
@@ -142,6 +143,7 @@ impl<'a> Draft<'a> {
             times: hits.first().map(Vec::len).filter(|times| {
                 candidate.meaning.kind == Some(Kind::Check) && *times > 1 && hits.iter().all(|run| run.len() == *times)
             }),
+            caption: candidate.caption.clone(),
             locator: candidate.locators[0].clone(),
         };
         let by_run: Vec<Vec<Figure>> =

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::labels::{self, Column, Rank};
 use super::{MOST_NUMBERS, Scope, names};
-use crate::readers::figure::{Figure, usual_spelling};
+use crate::manifest::probe::Caption;
+use crate::readers::figure::{Figure, timing_kind, usual_spelling};
 use crate::readers::grid::{is_rule, is_unnamed};
 use crate::readers::vocabulary::{self, Meaning, Sense};
 use crate::record::Kind;
@@ -29,11 +30,12 @@ pub struct Entry {
     pub name: String,
     pub longer: String,
     pub meaning: Meaning,
+    pub caption: Option<Caption>,
 }
 
 pub fn contents(sheet: &Sheet, scope: &Scope) -> Contents {
     let captions = captions(sheet, scope);
-    let context: Vec<&str> = captions.iter().map(String::as_str).collect();
+    let context: Vec<&str> = captions.iter().map(|(_, text)| text.as_str()).collect();
     let headers = with_inherited_units(&sheet.headers);
     let columns: Vec<Column> = (0..headers.len())
         .map(|at| {
@@ -70,7 +72,12 @@ pub fn contents(sheet: &Sheet, scope: &Scope) -> Contents {
             let name = names::join(parts.iter().map(String::as_str).chain([short(own)]));
             let longer =
                 names::join(context.last().copied().into_iter().chain(parts.iter().map(String::as_str)).chain([own]));
-            results.push(Entry { rows: rows.clone(), column, name, longer, meaning });
+            let is_inherited =
+                timing_kind(&meaning.unit).is_some() && cell.meaning(&[]).is_none_or(|own| own.unit.is_empty());
+            let caption = captions.iter().rev().filter(|_| is_inherited).find_map(|(line, _)| {
+                Some(Caption { pattern: unit_pattern(scope, *line, &meaning.unit)?, below: *line > sheet.span.1 })
+            });
+            results.push(Entry { rows: rows.clone(), column, name, longer, meaning, caption });
         }
         if results.len() > 2 * MOST_NUMBERS {
             break;
@@ -140,7 +147,7 @@ fn alike(sheet: &Sheet, labels: &[usize]) -> Vec<Vec<usize>> {
 }
 
 /// A footer that gives the unit, and the title above the header.
-fn captions(sheet: &Sheet, scope: &Scope) -> Vec<String> {
+fn captions(sheet: &Sheet, scope: &Scope) -> Vec<(usize, String)> {
     let lines = &scope.page.lines;
     let says_something = |line: &usize| lines[*line].contains(char::is_alphabetic) && !is_rule(&lines[*line]);
     let footer = (sheet.span.1 + 1..lines.len()).take(3).filter(|line| lines[*line].starts_with("Times are in"));
@@ -149,7 +156,19 @@ fn captions(sheet: &Sheet, scope: &Scope) -> Vec<String> {
     });
     let trimmed =
         |line: usize| lines[line].trim_matches(|c: char| !c.is_alphanumeric() && !"()".contains(c)).to_owned();
-    footer.chain(title).map(trimmed).collect()
+    footer.chain(title).map(|line| (line, trimmed(line))).collect()
+}
+
+/// A pattern for the unit in a caption. It rests on the words just before the unit, since the rest may change.
+fn unit_pattern(scope: &Scope, line: usize, unit: &str) -> Option<String> {
+    let text = &scope.page.lines[line];
+    let mut places = regex!(r"[A-Za-zµμ]+(?:/[A-Za-z]+)?").find_iter(text);
+    let place = places.find(|found| {
+        usual_spelling(found.as_str()).as_deref() == Some(unit) && !text[..found.start()].ends_with('\'')
+    })?;
+    let lead = regex!(r"(?:[(\[]\s*(?:in )?|(?-u:\b)[A-Za-z]+[ _:=,-]+)$").find(&text[..place.start()]);
+    let lead = lead.map_or(r"(?:^|\W)".into(), |lead| regex::escape(lead.as_str()));
+    Some(format!("{lead}(?<unit>{{{{unit}}}})"))
 }
 
 /// In `Min (sec)  Max  Average` the first unit serves all three.

@@ -52,3 +52,15 @@ fn checks_that_vanish_are_noticed() {
     assert_eq!(rerun(thrice, thrice).numbers[0].missed_runs, 0);
     assert_eq!(freeze(&[thrice, "PASS\nPASS"]).numbers[0].missed_runs, 0);
 }
+
+#[test]
+fn a_unit_in_a_tables_title_is_read_again() {
+    for title in ["Results (@)", "All times in @"] {
+        for table in ["op     mean\nadd    #", "| op | mean |\n|---|---|\n| add | # |"] {
+            let text = |unit, value| format!("{title}\n{table}").replace('@', unit).replace('#', value);
+            assert_rereads(&text("ms", "1.5"), &text("s", "1.5"), &["add.mean = 1500 ms"]);
+            assert_rereads(&text("us", "998.0"), &text("ms", "1.001"), &["add.mean = 1001 us"]);
+            assert_rereads(&text("ms", "1.5"), &text("ticks", "1.5"), &[]);
+        }
+    }
+}
