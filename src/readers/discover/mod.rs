@@ -24,6 +24,7 @@ use super::page::{self, Page};
 use super::vocabulary::Meaning;
 use crate::error::{Error, Result};
 use crate::manifest::probe::{Caption, Locator, Probe};
+use crate::record::Kind;
 use labels::Steady;
 use settle::Settled;
 
@@ -88,10 +89,12 @@ pub fn discover(runs: &[Vec<Page>], patterns: &BTreeMap<String, String>) -> Resu
     let (mut found, mut notes, mut problem) = (Vec::new(), Vec::new(), None);
     for file in &files {
         let is_stderr = file.name.as_deref() == Some(STDERR);
-        if is_stderr && !(found.is_empty() && own.is_empty()) || file.name.is_none() && echoes_a_tool(file, &files) {
+        let has_numbers = !(found.is_empty() && own.is_empty());
+        if is_stderr && found.iter().chain(&own).any(is_timing) || file.name.is_none() && echoes_a_tool(file, &files) {
             continue;
         }
         match in_file(file, &mut finder, &mut notes) {
+            Ok(settled) if is_stderr && has_numbers => found.extend(settled.into_iter().filter(is_timing)),
             Ok(settled) => found.extend(settled),
             // What a program prints is meant as its result; a file that it writes may be anything.
             Err(error) if file.name.is_none() && own.is_empty() => return Err(error),
@@ -102,6 +105,11 @@ pub fn discover(runs: &[Vec<Page>], patterns: &BTreeMap<String, String>) -> Resu
         Some(problem) => Err(problem),
         None => Ok(Found { probes: names::finish(own, found), notes }),
     }
+}
+
+/// Whether it is a time or a rate that is promised.
+fn is_timing(settled: &Settled) -> bool {
+    matches!(settled.probe.kind, Kind::Time | Kind::Rate) && settled.probe.why.is_none()
 }
 
 /// One output through all runs.

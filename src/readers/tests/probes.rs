@@ -79,6 +79,12 @@ fn a_failed_check_is_reported_once_under_its_numbers_name() {
 }
 
 #[test]
+fn standard_error_gives_its_times_when_nothing_else_gives_one() {
+    let runs = [vec![printed("checksum: 42"), written(STDERR, "kernel time: 5.021 ms\nhandles: 7")]];
+    assert_eq!(shown(&extract(&sealed(&runs, &[]), &runs)), ["checksum = 42", "kernel time = 5.021 ms"]);
+}
+
+#[test]
 fn standard_error_gives_numbers_only_when_nothing_else_does_but_always_failures() {
     let runs = [vec![printed("time: 1.5 ms"), written(STDERR, "io: 9.5 ms\nTest FAILED")]];
     let reading = extract(&sealed(&runs, &[]), &runs);
