@@ -11,6 +11,9 @@ pub const NUMBER: &str = r"(?:[-+−]?(?:[0-9]+(?:[.,'’\x{a0}\x{202f}][0-9]+)*
 /// Anything that may be a unit. [`unit_at`] has the last word.
 pub const UNIT: &str = r"(?:[%×]|°C|(?:[kKMG] )?[A-Za-zµμ]+(?:(?: ?/ ?| per )(?:[sS]econd|[sS]ec|[sS])(?-u:\b))?)";
 
+/// The hours and minutes that may come before a number of seconds.
+pub const MINUTES: &str = r"(?:[0-9]+ ?h ?)?[0-9]+ ?m(?:in)? ?";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Figure {
     pub value: f64,
@@ -41,6 +44,9 @@ impl Figure {
     /// Reads a whole cell: `12.5`, `1,234.5 GB/s`, `` `3 ms` ``, `3.1 ± 0.2 ms`, `0.0 (PASS)`.
     pub fn parse(text: &str, decimal_comma: bool) -> Option<Figure> {
         let text = bare(text);
+        if let Some((_, figure)) = duration_at(text).filter(|(length, _)| *length == text.len()) {
+            return Some(figure);
+        }
         let spaced = regex!(r"^[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]+)?(?-u:\b)").find(text);
         let number = spaced.or_else(|| regex!(&format!("^{NUMBER}")).find(text))?;
         let mut figure = digits(number.as_str(), decimal_comma)?;
@@ -65,6 +71,17 @@ impl Figure {
         self.unit = unit.into();
         Some(self)
     }
+}
+
+/// The `1m 2.5s` or `1h2m3s` that `text` starts with: its length there, and its figure in seconds.
+pub fn duration_at(text: &str) -> Option<(usize, Figure)> {
+    let found =
+        regex!(r"^(?:([0-9]+) ?h ?)?([0-9]+) ?m(?:in)? ?([0-9]{1,2}(?:[.,][0-9]+)?) ?s(?:ecs?|econds?)?(?-u:\b)")
+            .captures(text)?;
+    let count = |group| found.get(group).map_or(Some(0.0), |digits| digits.as_str().parse::<f64>().ok());
+    let seconds = digits(&found[3].replace(',', "."), false)?;
+    let value = format!("{:.14e}", 3600.0 * count(1)? + 60.0 * count(2)? + seconds.value).parse().ok()?;
+    Some((found[0].len(), Figure { value, unit: "s".into(), mark: Mark::Nothing, ..seconds }))
 }
 
 /// Multiplies so that 1.02 ms is 1020 µs and not 1019.9999999999999.
@@ -229,7 +246,7 @@ mod tests {
 
     #[test]
     fn what_only_starts_like_a_figure_is_not_one() {
-        for text in ["1.2.3", "1024x1024", "12,34,56", "3D", "1: Naive", "1m30s", "info", "12.5*", "2024-01-02", "5-"] {
+        for text in ["1.2.3", "1024x1024", "12,34,56", "3D", "1: Naive", "1m30", "info", "12.5*", "2024-01-02", "5-"] {
             assert_eq!(Figure::parse(text, false), None, "{text}");
         }
     }

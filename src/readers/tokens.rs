@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::figure::{self, Figure, NUMBER};
+use super::figure::{self, Figure, MINUTES, NUMBER};
 use super::vocabulary::{self, Sense};
 use crate::units::Unit;
 
@@ -100,6 +100,9 @@ fn zone_after(stamp: &str, rest: &str) -> usize {
 
 /// A figure with its unit, if the text starts with one that is not the start of a word such as `1024x768`.
 fn figure_at(text: &str, previous: Option<&Token>) -> Option<(usize, Figure)> {
+    if let Some(duration) = figure::duration_at(text) {
+        return Some(duration);
+    }
     let digits = regex!(&format!("^{NUMBER}")).find(text)?.end();
     let bare = Figure::parse(&text[..digits], false)?;
     let before_unit = text.len() - text[digits + figure::spread_at(&text[digits..])..].trim_start().len();
@@ -158,7 +161,7 @@ impl Token<'_> {
     pub fn loose(&self) -> String {
         match &self.part {
             Part::Word | Part::Punctuation => self.literal(),
-            Part::Figure(_) => self.figure_pattern("{{number}}", |unit| unit.into()),
+            Part::Figure(_) => self.figure_pattern(&self.number_pattern(), |unit| unit.into()),
             Part::Stamp if self.text.contains(char::is_whitespace) => {
                 let is_dated = regex!(" 20[0-9]{2}$").is_match(self.text);
                 let has_zone = is_dated || !regex!(":[0-9]{2}[0-9.,:Z+-]*$").is_match(self.text);
@@ -176,9 +179,16 @@ impl Token<'_> {
 
     /// The same for a figure, with the groups `value` and `unit`.
     pub fn capture(&self) -> String {
-        let pattern = self.figure_pattern("(?<value>{{number}})", |unit| format!("(?<unit>{unit})"));
+        let pattern =
+            self.figure_pattern(&format!("(?<value>{})", self.number_pattern()), |unit| format!("(?<unit>{unit})"));
         // Letters that a later run adds, as in `1.2k`, must not be passed over.
         if pattern.contains("<unit>") { pattern } else { pattern + "(?<unit>[A-Za-z]*)" }
+    }
+
+    /// Seconds may grow minutes in another run.
+    fn number_pattern(&self) -> String {
+        let is_seconds = self.figure().is_some_and(|figure| figure.unit == "s");
+        if is_seconds { format!("(?:{MINUTES})?{{{{number}}}}") } else { "{{number}}".into() }
     }
 
     fn figure_pattern(&self, number: &str, group: impl Fn(&str) -> String) -> String {

@@ -88,7 +88,9 @@ impl<'a> Line<'a> {
     fn role(&self, slot: usize, figure: &Figure) -> Role {
         let Slot { at, gap, .. } = &self.slots[slot];
         let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
-        if is_aside(before, figure, after) {
+        // The shell's `time` adds how long the processor was busy, which is not how long anything took.
+        let is_cpu_use = *at == 1 && after.is_empty() && figure.unit == "s" && matches!(before[0].text, "user" | "sys");
+        if is_cpu_use || is_aside(before, figure, after) {
             return Role::Loose;
         }
         if self.counts_passes(slot) {

@@ -64,3 +64,13 @@ fn a_unit_in_a_tables_title_is_read_again() {
         }
     }
 }
+
+#[test]
+fn minutes_and_seconds_are_one_figure() {
+    for time in ["1m 2.5s", "1m2.5s", "1 min 2.5 s", "0h1m2.500s"] {
+        let line = format!("Elapsed: {time}");
+        assert_reads(&line, &["Elapsed = 62.5 s"]);
+        assert_rereads("Elapsed: 59.5s", &line, &["Elapsed = 62.5 s"]);
+        assert_rereads(&line, "Elapsed: 59.5s", &["Elapsed = 59.5 s"]);
+    }
+}
