@@ -10,11 +10,15 @@ use crate::readers::failures::excerpt;
 use crate::readers::figure::{self, Figure, Mark};
 use crate::readers::locate::{Finder, Hit};
 use crate::readers::page::Page;
-use crate::readers::vocabulary::PEAK;
+use crate::readers::vocabulary::{PEAK, Words, words};
 use crate::record::Kind;
 
 const ONE_RUN: &str = "it is not known what this is, and one run cannot show that it is steady";
 const WANDERS: &str = "it changes from run to run";
+const SMALL_CHANGE: &str = "a small difference between two measurements is mostly their noise";
+
+/// An overhead or a change of fewer per cent than this is near zero.
+const SMALL_PERCENT: f64 = 10.0;
 
 /// A figure that differs between runs by more than this share of itself is not a computed constant.
 const STEADY_SHARE: f64 = 1e-3;
@@ -170,6 +174,14 @@ impl<'a> Draft<'a> {
         })
     }
 
+    fn is_small_change(&self) -> bool {
+        let change =
+            Words("overhead change delta gain improvement regression slowdown speedup faster slower increase decrease");
+        self.probe.unit == "%"
+            && change.any(&words(&self.probe.name))
+            && median(self.medians.clone()).is_some_and(|percent| percent.abs() < SMALL_PERCENT)
+    }
+
     fn finish(mut self, moving_families: &HashSet<usize>) -> Option<Settled> {
         let is_whole = self.figures.iter().all(|figure| figure.whole) && self.probe.unit.is_empty();
         let is_measured = self.moves() || self.candidate.family.is_some_and(|family| moving_families.contains(&family));
@@ -194,6 +206,9 @@ impl<'a> Draft<'a> {
                 return None;
             }
             Some(_) => {}
+        }
+        if self.is_small_change() {
+            self.probe.why.get_or_insert_with(|| SMALL_CHANGE.into());
         }
         Some(Settled {
             probe: self.probe,

@@ -211,6 +211,9 @@ impl<'a> Walk<'a, '_> {
         let unit = unit.filter(|_| figure.unit.is_empty());
         let printed = unit.as_ref().map_or(&figure.unit, |(_, unit)| unit);
         let Sense::Result(mut meaning) = vocabulary::sense(&context, key, printed, whole) else { return };
+        if meaning.unit.is_empty() && is_epoch(key, figure.value) {
+            return;
+        }
         // What stands beside a verdict is the error that was checked.
         meaning.kind = meaning.kind.or(word.map(|_| Kind::Residual));
         // Some writers give every number a point: `"src_w": 640.0` is still a size.
@@ -247,6 +250,12 @@ impl<'a> Walk<'a, '_> {
         self.found
             .push(Candidate { longer: names::join([self.tag, &name]), ..Candidate::new(name, meaning, vec![locator]) });
     }
+}
+
+/// Whether a time is a moment of these decades, counted from 1970 in seconds or a thousandth part of them.
+fn is_epoch(key: &str, value: f64) -> bool {
+    vocabulary::words(key).last().is_some_and(|last| last == "time")
+        && [1.0, 1e3, 1e6, 1e9].iter().any(|scale| (1.5e9..2.5e9).contains(&(value / scale)))
 }
 
 fn pointer(key: &str) -> String {

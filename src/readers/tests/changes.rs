@@ -74,3 +74,11 @@ fn minutes_and_seconds_are_one_figure() {
         assert_rereads(&line, "Elapsed: 59.5s", &["Elapsed = 59.5 s"]);
     }
 }
+
+#[test]
+fn a_moment_is_no_result_and_a_small_change_is_not_promised() {
+    assert_reads(r#"{"time": 1798183100.25, "timestamp": 1798183100, "ms": 1.5}"#, &["ms = 1.5 ms"]);
+    assert_reads(r#"{"time": 2.5, "time_ns": 1798183100}"#, &["time = 2.5", "time_ns = 1798183100 ns"]);
+    assert_reads("overhead: 0.4%", &["overhead = 0.4 % ?"]);
+    assert_reads("overhead: 42.5%\nefficiency: 4.5%", &["overhead = 42.5 %", "efficiency = 4.5 %"]);
+}
