@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::Reading;
 use super::figure::timing_kind;
@@ -42,7 +43,8 @@ struct Measured {
     why: Option<String>,
     /// The samples of each process.
     runs: Option<Vec<Vec<f64>>>,
-    value: Option<Scalar>,
+    #[schemars(with = "Option<Scalar>")]
+    value: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +111,17 @@ impl Measured {
         let wrong = |problem: &str, fix: &str| Err(Error::new(format!("the number `{name}` {problem}")).note(fix));
         let unit = unit.unwrap_or_default();
         let class = class.map(|class| parse_class(&class)).transpose()?.or(why.as_ref().map(|_| Class::NotPromised));
+        let long_integer = value.as_deref().map(RawValue::get).filter(|text| is_long_integer(text)).map(String::from);
+        let value = match &long_integer {
+            Some(digits) => Some(Scalar::Text(digits.clone())),
+            None => value
+                .map(|raw| serde_json::from_str(raw.get()))
+                .transpose()
+                .map_err(|cause| invalid(&cause).about(&name))?,
+        };
         let kind = kind.unwrap_or_else(|| infer(&name, &unit, class, value.as_ref()));
+        let rounded = long_integer.filter(|_| kind.is_sampled()).and_then(|digits| digits.parse().ok());
+        let value = rounded.map(Scalar::float).or(value);
         let (runs, values) = match (runs, value) {
             _ if name.trim().is_empty() => return wrong("has an empty name", "name it"),
             (Some(_), Some(_)) => return wrong("has both `runs` and a `value`", "keep one of them"),
@@ -129,6 +141,12 @@ impl Measured {
         let (timer, uses, why) = (timer.unwrap_or_default(), uses.unwrap_or_default(), why.or(unexplained));
         Ok(Number { name, unit, kind, timer, uses, runs, values, class, why, ..Number::default() })
     }
+}
+
+/// Whether a JSON value is an integer that a float may round.
+fn is_long_integer(text: &str) -> bool {
+    regex!("^-?[0-9]+$").is_match(text)
+        && text.parse().ok().is_none_or(|value| Scalar::integer(value).as_f64().is_none())
 }
 
 fn parse_class(class: &str) -> Result<Class> {
@@ -204,6 +222,16 @@ mod tests {
         ] {
             assert_eq!(read(&format!("{{{number}}}")).unwrap().numbers[0].kind, kind, "{number}");
         }
+    }
+
+    #[test]
+    fn an_exact_integer_keeps_every_digit() {
+        for digits in ["9007199254740993", "18446744073709551617", "-340282366920938463463374607431768211457"] {
+            let reading = read(&format!(r#"{{"name": "sum", "value": {digits}}}"#)).unwrap();
+            assert_eq!(reading.numbers[0].values, [Scalar::Text(digits.into())]);
+        }
+        let rate = read(r#"{"name": "a", "unit": "FLOP/s", "value": 20000000000000000000}"#).unwrap();
+        assert_eq!(rate.numbers[0].runs, [[2e19]]);
     }
 
     #[test]
