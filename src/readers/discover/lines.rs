@@ -59,7 +59,7 @@ pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
         lines.iter().for_each(|line| rows.entry(labels(line)).or_default().push(line.index));
         for line in lines {
             if let Some(alike) = rows.remove(&labels(line)).filter(|_| candidates.len() <= 2 * MOST_NUMBERS) {
-                let found = in_line(line, &pinned).into_iter();
+                let found = in_line(line, &pinned, &sizes(line, scope)).into_iter();
                 candidates.extend(found.map(|found| Candidate {
                     lines: alike.clone(),
                     family: Some(lines[0].index),
@@ -105,7 +105,36 @@ fn pinned(lines: &[Line], scope: &Scope) -> Vec<usize> {
     labels::choose(&slots.iter().enumerate().map(column).collect::<Vec<_>>(), None)
 }
 
-fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
+/// The slots that give the size of the problem. A result for another size is another result.
+///
+/// The keys are listed, because other settings may follow the machine or its speed: SMs, blocks, iterations.
+fn sizes(line: &Line, scope: &Scope) -> Vec<usize> {
+    let size = Words(
+        "m n k b h w c d nx ny nz size dim rows cols width height depth len length elements batch bs batch_size seq \
+         seqlen seq_len heads head_dim hidden nnz",
+    );
+    let chosen =
+        Words("cache l1 l2 memory mem smem shared grid block tile warp wave cluster split sample page max best free");
+    let key = |slot: &Slot| slot.gap.key.rsplit(' ').next().unwrap_or_default().to_owned();
+    let is_size = |slot: &Slot| {
+        let token = &line.tokens[slot.at];
+        matches!(slot.role, Role::Label(_))
+            && slot.gap.sign.is_some()
+            && token.figure().is_some_and(|figure| figure.whole && figure.unit.is_empty())
+            && scope.steady.holds(token.text)
+            && size.has(&key(slot).to_lowercase())
+    };
+    // From `best tile: M=128 N=64` on, the figures are the program's choice.
+    let is_given =
+        |slot: &Slot| !slot.gap.phrases.iter().chain([&slot.gap.key]).any(|phrase| chosen.any(&words(phrase)));
+    let given =
+        line.slots.iter().enumerate().take_while(|(_, slot)| is_given(slot) || matches!(slot.role, Role::Result(_)));
+    let sizes: Vec<usize> = given.filter(|(_, slot)| is_size(slot)).map(|(index, _)| index).collect();
+    // A lone `n` may count samples.
+    if matches!(sizes[..], [only] if key(&line.slots[only]) == "n") { Vec::new() } else { sizes }
+}
+
+fn in_line(line: &Line, pinned: &[usize], sizes: &[usize]) -> Vec<Candidate> {
     let is_timed =
         line.slots.iter().any(|slot| matches!(&slot.role, Role::Result(m) if m.kind.is_some_and(Kind::is_timing)));
     let meaning = |(index, slot): (usize, &Slot)| match &slot.role {
@@ -123,6 +152,7 @@ fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
         .filter(|slot| matches!(line.slots[*slot].role, Role::Label(_)) || pinned.contains(slot))
         .collect();
     let (short, long) = (Naming::of(line, &results, pinned), Naming::of(line, &results, &every_label));
+    let pinned = &[pinned, sizes].concat();
     let mut candidates = Vec::new();
     for (nth, (index, meaning)) in results.iter().enumerate() {
         let slot = &line.slots[*index];

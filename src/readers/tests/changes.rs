@@ -82,3 +82,18 @@ fn a_moment_is_no_result_and_a_small_change_is_not_promised() {
     assert_reads("overhead: 0.4%", &["overhead = 0.4 % ?"]);
     assert_reads("overhead: 42.5%\nefficiency: 4.5%", &["overhead = 42.5 %", "efficiency = 4.5 %"]);
 }
+
+#[test]
+fn a_time_for_another_size_is_missing_but_machine_facts_are_free() {
+    assert_rereads("M=4096 N=4096 time=5.021 ms", "M=4096 N=4096 time=5.1 ms", &["time = 5.1 ms"]);
+    for (original, again, found) in [
+        ("M=4096 N=4096 time=5.021 ms", "M=64 N=64 time=5.021 ms", 0),
+        ("time=5.021 ms N=64", "time=5.021 ms N=640", 0),
+        ("N=64 SMs=132 blocks=264 iters=900 time=5.021 ms", "N=64 SMs=108 blocks=216 iters=700 time=5.021 ms", 1),
+        ("L2 size=50 time=5.021 ms", "L2 size=40 time=5.021 ms", 1),
+        ("best tile: M=128 N=64 time=5.021 ms", "best tile: M=64 N=128 time=5.021 ms", 1),
+        ("mean=5.021 ms n=199", "mean=5.021 ms n=201", 1),
+    ] {
+        assert_eq!(rerun(original, again).numbers.len(), found, "{again}");
+    }
+}
