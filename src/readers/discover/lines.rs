@@ -270,6 +270,7 @@ impl Naming {
                 }
                 if line.counts_passes(index) {
                     gap.key = "passed".into();
+                    gap.phrases.retain(|phrase| !verdicts::is_count_word(phrase) && phrase != "skipped");
                 }
                 naming.add_key(gap, meaning);
             } else {

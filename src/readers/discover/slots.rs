@@ -96,6 +96,10 @@ impl<'a> Line<'a> {
         if self.counts_passes(slot) {
             return Role::Result(Meaning::of(Kind::Value));
         }
+        let is_tally = |word: &Token| verdicts::is_count_word(word.text) || word.text == "skipped";
+        if after.first().is_some_and(is_tally) && (0..self.slots.len()).any(|other| self.counts_passes(other)) {
+            return Role::Loose;
+        }
         if slot > 0 && self.counts_passes(slot - 1) && gap.key.eq_ignore_ascii_case("passed") {
             return Role::Loose;
         }
