@@ -88,8 +88,9 @@ impl<'a> Line<'a> {
     fn role(&self, slot: usize, figure: &Figure) -> Role {
         let Slot { at, gap, .. } = &self.slots[slot];
         let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
-        // The shell's `time` adds how long the processor was busy, which is not how long anything took.
-        let is_cpu_use = *at == 1 && after.is_empty() && figure.unit == "s" && matches!(before[0].text, "user" | "sys");
+        // The shell's `time` gives a whole process's time, and how long the processor was busy in it.
+        let is_shells = *at == 1 && after.is_empty() && figure.unit == "s";
+        let is_cpu_use = is_shells && matches!(before[0].text, "user" | "sys");
         if is_cpu_use || is_aside(before, figure, after) {
             return Role::Loose;
         }
@@ -105,6 +106,7 @@ impl<'a> Line<'a> {
         }
         let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');
         let key = match (gap.key.as_str(), figure.unit.as_str()) {
+            ("real", _) if is_shells => "total time".into(),
             ("", _) if is_pair => before[0].text.into(),
             (key, "%" | "x") | (key @ "", _) if !figure.unit.is_empty() => format!("{key} {}", self.follows(slot)),
             (key, _) => key.into(),
