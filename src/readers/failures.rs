@@ -8,7 +8,7 @@ use super::grid::DELIMITERS;
 use super::locate::Hit;
 use super::page::Page;
 use super::tokens::{Part, Token, tokens};
-use super::{json, verdicts, vocabulary};
+use super::{errors, json, verdicts, vocabulary};
 use crate::manifest::probe::Probe;
 use crate::record::{Failure, FailureKind, Kind};
 
@@ -38,6 +38,7 @@ impl Collected {
                 verdicts::counts_failures(key, &hit.text)
                     && !page.lines.get(hit.line).is_some_and(|line| passes(&tokens(line)))
             }
+            Kind::Residual | Kind::FloatResult => errors::is_unbounded(key, &hit.text),
             _ => false,
         };
         if failed {
@@ -58,13 +59,14 @@ impl Collected {
         }
         covered.iter().filter(|line| **line < page.lines.len()).for_each(|line| open[*line] = false);
         self.add_tables(page, &mut open);
-        let suspect =
-            regex!(r"(?i)fail|match|correct|wrong|error|false|invalid|illegal|not |n't|passed|verified|[❌✗✘]");
+        let suspect = regex!(
+            r"(?i)fail|match|correct|wrong|error|false|valid|illegal|not |n't|passed|verif|assert|fault|differ|misaligned|kernel image|core dumped|out of memory|terminate|fatal|[:=]\s*no|nan|inf|[❌✗✘]"
+        );
         for line in
             page.lines.iter().zip(open).filter(|(line, open)| *open && suspect.is_match(line)).map(|(line, _)| line)
         {
-            if regex!(r"(?i)illegal (?:memory access|instruction)|misaligned address|unspecified launch failure|device-side assert triggered|no kernel image is available").is_match(line) {
-                self.add("kernel", FailureKind::Fault, line);
+            if let Some((name, kind)) = errors::in_line(line) {
+                self.add(name, kind, line);
             } else if let Some(name) = in_line(line) {
                 self.add(&name, FailureKind::Check, line);
             }
@@ -95,9 +97,11 @@ impl Collected {
             }
             Value::Array(items) => items.iter().for_each(|item| self.add_json(item, path)),
             _ => {
-                if let (Some(key), Some(text)) = (path.last(), json::leaf(value))
-                    && in_field(key, text)
-                {
+                let (Some(key), Some(text)) = (path.last(), json::leaf(value)) else { return };
+                let is_message = vocabulary::Words("error exception status").any(&vocabulary::words(key));
+                if let Some((name, kind)) = is_message.then(|| errors::in_line(text)).flatten() {
+                    self.add(name, kind, text);
+                } else if in_field(key, text) {
                     self.add(&path.join("."), FailureKind::Check, &format!("{key}: {text}"));
                 }
             }
@@ -125,7 +129,8 @@ impl Collected {
 
 fn in_field(key: &str, text: &str) -> bool {
     let may_say_so = text.len() < 8 || text.contains(char::is_alphabetic) && text.parse::<f64>().is_err();
-    may_say_so && (verdicts::in_field(key, text) == Some(false) || verdicts::counts_failures(key, text))
+    errors::is_unbounded(key, text)
+        || may_say_so && (verdicts::in_field(key, text) == Some(false) || verdicts::counts_failures(key, text))
 }
 
 fn passes(tokens: &[Token]) -> bool {
@@ -141,6 +146,12 @@ fn in_line(line: &str) -> Option<String> {
     let is_header = regex!(r"^[^0-9]*PASS(?:ED)?\s+FAIL(?:ED)?[^0-9]*$").is_match(line) && tokens.len() > 2;
     if let Some(at) = (0..tokens.len()).find(|at| !is_header && verdicts::in_line(&tokens, *at) == Some(false)) {
         return Some(key_of(at).unwrap_or_default());
+    }
+    if let Some(at) = (0..tokens.len()).find(|at| verdicts::is_failure_sign(&tokens, *at)) {
+        return Some(key_of(at).unwrap_or_default());
+    }
+    if let Some(label) = (0..tokens.len()).find_map(|at| unbounded_error(&tokens, at)) {
+        return Some(label);
     }
     let share = regex!(
         r"(?i)([0-9]+) ?(?:/|of|out of) ?([0-9]+) (?:tests? |checks? |cases? )?passed|passed:? ([0-9]+) ?/ ?([0-9]+)"
@@ -170,6 +181,22 @@ fn in_line(line: &str) -> Option<String> {
         let is_total = at > 0 && (tokens[at - 1].is("/") || tokens[at - 1].text == "of");
         (count.is_some() && counted && !is_total).then(String::new)
     })
+}
+
+/// The label of the error that the token at `at` gives as NaN or infinite. `error (inf norm)` gives none.
+fn unbounded_error(tokens: &[Token], at: usize) -> Option<String> {
+    tokens[at].figure().filter(|figure| !figure.value.is_finite())?;
+    let (signed, next) = (tokens[..at].last()?.is(":="), tokens.get(at + 1));
+    let is_value = if signed {
+        next.is_none_or(|next| !next.text.eq_ignore_ascii_case("norm") && !next.is(":="))
+    } else {
+        tokens[at - 1].part == Part::Word && next.is_none_or(|next| next.is(",;"))
+    };
+    let before = tokens[..at - usize::from(signed)].iter().rev();
+    let phrase = before.take_while(|token| token.figure().is_none() && !token.is(",;:="));
+    let mut label: Vec<&str> = phrase.filter(|token| token.part == Part::Word).map(|token| token.text).collect();
+    label.reverse();
+    Some(label.join(" ")).filter(|label| is_value && errors::is_unbounded(label, tokens[at].text))
 }
 
 /// A line cut to what fits in a message.

@@ -1,5 +1,7 @@
 //! The readers as their callers see them. Every fixture here is written for the test.
 
+mod changes;
+mod failed;
 mod formats;
 mod probes;
 mod programs;

@@ -12,13 +12,20 @@ use super::{Candidate, MOST_NUMBERS, Scope, names, sheet};
 use crate::error::Result;
 use crate::manifest::probe::Locator;
 use crate::readers::tokens::{self, END, Part, Token};
-use crate::readers::verdicts;
 use crate::readers::vocabulary::{self, Meaning, Words, words};
+use crate::readers::{errors, verdicts};
 use crate::record::{Kind, verdict_word};
 use crate::units::Unit;
 
-/// Matches a tactic's name or a digest.
+/// Matches a digest, or a word that changes between runs.
 const WORD: &str = r"\S*[^\s,;)]";
+
+/// Matches a tactic's name or a digest of several groups, up to whatever the pattern has next.
+const PHRASE: &str = r"\S.*?";
+
+/// After a figure, these say which way it points.
+const DIRECTION: Words =
+    Words("faster slower higher lower more less fewer better worse above below speedup slowdown increase decrease");
 
 pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
     let mut shapes: Vec<Vec<Line>> = Vec::new();
@@ -30,6 +37,9 @@ pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
     for (index, text) in
         page.lines.iter().enumerate().filter(|(index, text)| scope.open[*index] && !is_dump.is_match(text))
     {
+        if errors::in_line(text).is_some() {
+            continue;
+        }
         let line = Line::parse(index, text, &scope.steady)?;
         if line.slots.iter().any(|slot| matches!(slot.role, Role::Result(_) | Role::Either(..))) {
             let place = *places.entry(shape(&line)).or_insert(shapes.len());
@@ -49,7 +59,7 @@ pub fn find(scope: &mut Scope) -> Result<Vec<Candidate>> {
         lines.iter().for_each(|line| rows.entry(labels(line)).or_default().push(line.index));
         for line in lines {
             if let Some(alike) = rows.remove(&labels(line)).filter(|_| candidates.len() <= 2 * MOST_NUMBERS) {
-                let found = in_line(line, &pinned).into_iter();
+                let found = in_line(line, &pinned, &sizes(line, scope)).into_iter();
                 candidates.extend(found.map(|found| Candidate {
                     lines: alike.clone(),
                     family: Some(lines[0].index),
@@ -95,7 +105,36 @@ fn pinned(lines: &[Line], scope: &Scope) -> Vec<usize> {
     labels::choose(&slots.iter().enumerate().map(column).collect::<Vec<_>>(), None)
 }
 
-fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
+/// The slots that give the size of the problem. A result for another size is another result.
+///
+/// The keys are listed, because other settings may follow the machine or its speed: SMs, blocks, iterations.
+fn sizes(line: &Line, scope: &Scope) -> Vec<usize> {
+    let size = Words(
+        "m n k b h w c d nx ny nz size dim rows cols width height depth len length elements batch bs batch_size seq \
+         seqlen seq_len heads head_dim hidden nnz",
+    );
+    let chosen =
+        Words("cache l1 l2 memory mem smem shared grid block tile warp wave cluster split sample page max best free");
+    let key = |slot: &Slot| slot.gap.key.rsplit(' ').next().unwrap_or_default().to_owned();
+    let is_size = |slot: &Slot| {
+        let token = &line.tokens[slot.at];
+        matches!(slot.role, Role::Label(_))
+            && slot.gap.sign.is_some()
+            && token.figure().is_some_and(|figure| figure.whole && figure.unit.is_empty())
+            && scope.steady.holds(token.text)
+            && size.has(&key(slot).to_lowercase())
+    };
+    // From `best tile: M=128 N=64` on, the figures are the program's choice.
+    let is_given =
+        |slot: &Slot| !slot.gap.phrases.iter().chain([&slot.gap.key]).any(|phrase| chosen.any(&words(phrase)));
+    let given =
+        line.slots.iter().enumerate().take_while(|(_, slot)| is_given(slot) || matches!(slot.role, Role::Result(_)));
+    let sizes: Vec<usize> = given.filter(|(_, slot)| is_size(slot)).map(|(index, _)| index).collect();
+    // A lone `n` may count samples.
+    if matches!(sizes[..], [only] if key(&line.slots[only]) == "n") { Vec::new() } else { sizes }
+}
+
+fn in_line(line: &Line, pinned: &[usize], sizes: &[usize]) -> Vec<Candidate> {
     let is_timed =
         line.slots.iter().any(|slot| matches!(&slot.role, Role::Result(m) if m.kind.is_some_and(Kind::is_timing)));
     let meaning = |(index, slot): (usize, &Slot)| match &slot.role {
@@ -113,16 +152,22 @@ fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
         .filter(|slot| matches!(line.slots[*slot].role, Role::Label(_)) || pinned.contains(slot))
         .collect();
     let (short, long) = (Naming::of(line, &results, pinned), Naming::of(line, &results, &every_label));
+    let pinned = &[pinned, sizes].concat();
     let mut candidates = Vec::new();
     for (nth, (index, meaning)) in results.iter().enumerate() {
         let slot = &line.slots[*index];
         if meaning.kind == Some(Kind::Check) && !phrase_agrees(line, slot.at) {
             continue;
         }
-        let needed = pinned.iter().map(|pinned| line.slots[*pinned].at).fold(slot.at, usize::max) + 1;
+        let (last, ends_line) = reach(line, *index);
+        let needed = pinned.iter().map(|pinned| line.slots[*pinned].at).fold(last, usize::max) + 1;
         let locator = |pattern| Locator::Line { pattern, sections: Vec::new() };
         let whole = |pinned| locator(pattern(line, line.tokens.len(), pinned, Some(*index)) + END);
-        let boundary = if needed > slot.at + 1 { r"(?:$|[^0-9A-Za-z_.]|\.(?:\s|$))" } else { "" };
+        let boundary = match needed > slot.at + 1 {
+            _ if ends_line => END,
+            true => r"(?:$|[^0-9A-Za-z_.]|\.(?:\s|$))",
+            false => "",
+        };
         let locators =
             vec![locator(pattern(line, needed, pinned, Some(*index)) + boundary), whole(pinned), whole(&every_label)];
         candidates.push(Candidate {
@@ -132,6 +177,31 @@ fn in_line(line: &Line, pinned: &[usize]) -> Vec<Candidate> {
         });
     }
     candidates
+}
+
+fn is_phrase(line: &Line, slot: &Slot) -> bool {
+    let token = &line.tokens[slot.at];
+    matches!(&slot.role, Role::Either(_, meaning) if meaning.kind == Some(Kind::Tactic))
+        || token.part == Part::Word && token.text.contains(' ')
+}
+
+/// The last token that a result's pattern must cover so that no part of it is lost, and whether the line must end there.
+fn reach(line: &Line, index: usize) -> (usize, bool) {
+    let (slot, next) = (&line.slots[index], line.slots.get(index + 1));
+    if line.counts_passes(index) {
+        return (slot.at + 1, false);
+    }
+    if is_phrase(line, slot) {
+        // Another phrase has no end of its own, so it cannot end this one.
+        let next = line.slots[index + 1..].iter().find(|next| !is_phrase(line, next));
+        return next.map_or((line.tokens.len() - 1, true), |next| (next.at, false));
+    }
+    let mut after = (slot.at + 1..next.map_or(line.tokens.len(), |next| next.at)).take(2);
+    let is_relative = line.tokens[slot.at].figure().is_some();
+    match after.find(|at| is_relative && DIRECTION.has(&line.tokens[*at].text.to_lowercase())) {
+        Some(direction) => (direction, false),
+        None => (slot.at, slot.at + 1 == line.tokens.len() && vocabulary::names_digest(&slot.gap.key)),
+    }
 }
 
 /// Where the phrase of the verdict at `at` starts: `All results match` is one value, `naive PASS` is not.
@@ -164,6 +234,8 @@ fn pattern(line: &Line, count: usize, pinned: &[usize], wanted: Option<usize>) -
             Part::Word if is_check(slot) => {
                 format!("{opens}{{{{verdict}}}}{}", if wanted == Some(index) { ")" } else { "" })
             }
+            Part::Word if is_phrase(line, slot) && wanted == Some(index) => format!("(?<value>{PHRASE})"),
+            Part::Word if is_phrase(line, slot) => PHRASE.into(),
             Part::Word if wanted == Some(index) => format!("(?<value>{WORD})"),
             Part::Word => WORD.into(),
             _ if wanted == Some(index) => token.capture(),
@@ -195,6 +267,10 @@ impl Naming {
                     || gap.key.is_empty() && vocabulary::is_generic(&line.follows(index).to_lowercase())
                 {
                     gap.key = line.follows(index).into();
+                }
+                if line.counts_passes(index) {
+                    gap.key = "passed".into();
+                    gap.phrases.retain(|phrase| !verdicts::is_count_word(phrase) && phrase != "skipped");
                 }
                 naming.add_key(gap, meaning);
             } else {

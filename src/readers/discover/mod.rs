@@ -23,7 +23,8 @@ use super::locate::Finder;
 use super::page::{self, Page};
 use super::vocabulary::Meaning;
 use crate::error::{Error, Result};
-use crate::manifest::probe::{Locator, Probe};
+use crate::manifest::probe::{Caption, Locator, Probe};
+use crate::record::Kind;
 use labels::Steady;
 use settle::Settled;
 
@@ -54,11 +55,21 @@ struct Candidate {
     family: Option<usize>,
     /// Nothing marks it as a result, so it is one only if it moves between runs.
     tentative: bool,
+    caption: Option<Caption>,
 }
 
 impl Candidate {
     fn new(name: String, meaning: Meaning, locators: Vec<Locator>) -> Candidate {
-        Candidate { longer: name.clone(), name, meaning, locators, lines: Vec::new(), family: None, tentative: false }
+        Candidate {
+            longer: name.clone(),
+            name,
+            meaning,
+            locators,
+            lines: Vec::new(),
+            family: None,
+            tentative: false,
+            caption: None,
+        }
     }
 }
 
@@ -78,10 +89,12 @@ pub fn discover(runs: &[Vec<Page>], patterns: &BTreeMap<String, String>) -> Resu
     let (mut found, mut notes, mut problem) = (Vec::new(), Vec::new(), None);
     for file in &files {
         let is_stderr = file.name.as_deref() == Some(STDERR);
-        if is_stderr && !(found.is_empty() && own.is_empty()) || file.name.is_none() && echoes_a_tool(file, &files) {
+        let has_numbers = !(found.is_empty() && own.is_empty());
+        if is_stderr && found.iter().chain(&own).any(is_timing) || file.name.is_none() && echoes_a_tool(file, &files) {
             continue;
         }
         match in_file(file, &mut finder, &mut notes) {
+            Ok(settled) if is_stderr && has_numbers => found.extend(settled.into_iter().filter(is_timing)),
             Ok(settled) => found.extend(settled),
             // What a program prints is meant as its result; a file that it writes may be anything.
             Err(error) if file.name.is_none() && own.is_empty() => return Err(error),
@@ -92,6 +105,11 @@ pub fn discover(runs: &[Vec<Page>], patterns: &BTreeMap<String, String>) -> Resu
         Some(problem) => Err(problem),
         None => Ok(Found { probes: names::finish(own, found), notes }),
     }
+}
+
+/// Whether it is a time or a rate that is promised.
+fn is_timing(settled: &Settled) -> bool {
+    matches!(settled.probe.kind, Kind::Time | Kind::Rate) && settled.probe.why.is_none()
 }
 
 /// One output through all runs.

@@ -75,14 +75,38 @@ impl<'a> Line<'a> {
         self.slots.get(slot + 1).map_or(&self.tail, |next| &next.gap).opening.as_deref().unwrap_or_default()
     }
 
+    /// Whether a slot is the 12 of `12 passed, 0 failed`, and not the 3 of `test 3 passed`.
+    pub fn counts_passes(&self, slot: usize) -> bool {
+        let Slot { at, gap, .. } = &self.slots[slot];
+        let is_free = gap.key.is_empty() || gap.sign == Some(':') && !verdicts::is_count_word(&gap.key);
+        self.tokens[*at].figure().is_some_and(|figure| figure.whole && figure.unit.is_empty())
+            && self.tokens.get(at + 1).is_some_and(|next| next.text.eq_ignore_ascii_case("passed"))
+            && !self.tokens.get(at + 2).is_some_and(|sign| sign.is(":="))
+            && is_free
+    }
+
     fn role(&self, slot: usize, figure: &Figure) -> Role {
         let Slot { at, gap, .. } = &self.slots[slot];
         let (before, after) = (&self.tokens[..*at], &self.tokens[at + 1..]);
-        if is_aside(before, figure, after) {
+        // The shell's `time` gives a whole process's time, and how long the processor was busy in it.
+        let is_shells = *at == 1 && after.is_empty() && figure.unit == "s";
+        let is_cpu_use = is_shells && matches!(before[0].text, "user" | "sys");
+        if is_cpu_use || is_aside(before, figure, after) {
+            return Role::Loose;
+        }
+        if self.counts_passes(slot) {
+            return Role::Result(Meaning::of(Kind::Value));
+        }
+        let is_tally = |word: &Token| verdicts::is_count_word(word.text) || word.text == "skipped";
+        if after.first().is_some_and(is_tally) && (0..self.slots.len()).any(|other| self.counts_passes(other)) {
+            return Role::Loose;
+        }
+        if slot > 0 && self.counts_passes(slot - 1) && gap.key.eq_ignore_ascii_case("passed") {
             return Role::Loose;
         }
         let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');
         let key = match (gap.key.as_str(), figure.unit.as_str()) {
+            ("real", _) if is_shells => "total time".into(),
             ("", _) if is_pair => before[0].text.into(),
             (key, "%" | "x") | (key @ "", _) if !figure.unit.is_empty() => format!("{key} {}", self.follows(slot)),
             (key, _) => key.into(),
@@ -189,7 +213,11 @@ fn join_named_words<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) -> Vec<(usiz
         let signed = tokens[at - 1].is(":=");
         let key = verdicts::key_before(&tokens[..at - usize::from(signed)]);
         let start = tokens[at].span.start;
-        if (signed || tokens[at - 1].text.eq_ignore_ascii_case("tactic"))
+        if signed && let Some((last, kind)) = phrase_at(text, tokens, at, &key) {
+            let span = start..tokens[last].span.end;
+            tokens.splice(at..=last, [Token { text: &text[span.clone()], span, part: Part::Word }]);
+            named.push((at, kind));
+        } else if (signed || tokens[at - 1].text.eq_ignore_ascii_case("tactic"))
             && tokens[at].part != Part::Punctuation
             && let Some(value) = regex!(r"^\S*[^\s,;)]").find(&text[start..])
             && let Some(kind) = super::labels::word_kind(&key, value.as_str()).filter(|kind| *kind != Kind::Check)
@@ -205,4 +233,41 @@ fn join_named_words<'a>(text: &'a str, tokens: &mut Vec<Token<'a>>) -> Vec<(usiz
         at += 1;
     }
     named
+}
+
+/// The last token and the kind of a value of several words: `cublas gemm 128x128`, `wmma (fallback)`, `12 34 56`.
+fn phrase_at(text: &str, tokens: &[Token], at: usize, key: &str) -> Option<(usize, Kind)> {
+    let is_digest = vocabulary::names_digest(key);
+    if !is_digest && !vocabulary::names_tactic(key) || tokens[at].part == Part::Punctuation {
+        return None;
+    }
+    let (mut last, mut depth, mut meets_a_key) = (at, 0usize, false);
+    for next in at + 1..tokens.len() {
+        let (token, gap) = (&tokens[next], &text[tokens[next - 1].span.end..tokens[next].span.start]);
+        meets_a_key = gap == " " && tokens.get(next + 1).is_some_and(|sign| sign.is(":="));
+        if depth == 0
+            && (meets_a_key || gap.len() > 1 || gap == "\t" || token.is(",;|)]") || is_digest && token.is("("))
+        {
+            break;
+        }
+        let is_measured = !is_digest && token.figure().is_some_and(|figure| !figure.whole || !figure.unit.is_empty());
+        if is_measured
+            || matches!(token.part, Part::Local)
+            || !is_digest && token.part == Part::Stamp
+            || verdicts::in_line(tokens, next).is_some()
+        {
+            return None;
+        }
+        depth = (depth + usize::from(token.is("([<"))).saturating_sub(usize::from(token.is(")]>")));
+        last = next;
+    }
+    let phrase = &text[tokens[at].span.start..tokens[last].span.end];
+    let (first, _) = phrase.split_once(' ')?;
+    if is_digest {
+        return regex!("^(?:(?:0x)?[0-9a-fA-F]+(?: |$))+$").is_match(phrase).then_some((last, Kind::Value));
+    }
+    // After `kernel:` may come the operating system's, or a row's name and the start of the next key.
+    let is_other = key.to_lowercase().contains("kernel")
+        && (meets_a_key || regex!(r"(?i)linux|darwin|[0-9]\.[0-9]").is_match(phrase));
+    super::labels::word_kind(key, first).filter(|kind| *kind == Kind::Tactic && !is_other).map(|kind| (last, kind))
 }
