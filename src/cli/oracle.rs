@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::arguments::Gpu;
-use super::output::{complain, emit};
+use super::output::{FindingsFormat, complain, emit};
 use crate::error::{Error, Exit, Result, nearest};
 use crate::freeze::Request;
 use crate::machine::Machine;

@@ -12,14 +12,12 @@ use crate::machine::{self, Monitor};
 use crate::manifest::probe::Probe;
 use crate::manifest::{Row, matches};
 use crate::process::{Ending, Finished, Runner};
-use crate::readers::{self, Output};
+use crate::readers::{self, Output, RUNTIME_ERROR};
 use crate::record::{Conditions, Failure, FailureKind, Kind, Record, Uses};
 use crate::{gpu, progress, stats};
 
 /// A program that computes for this long is at the mercy of the CPU's speed, so that is measured beside it.
 const CPU_BOUND: Duration = Duration::from_millis(200);
-/// The name of a failure that is the machine's or the program's, and no verdict on an answer.
-const RUNTIME_ERROR: &str = "runtime_error";
 
 #[derive(Default)]
 struct Runs {
