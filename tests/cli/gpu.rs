@@ -58,18 +58,45 @@ fn day07_reproduces_and_its_cubins_run_without_a_toolkit() {
     scratch.run("rerun a.kseal --yes --frozen-code --device 0").exits(0).says("own cubins");
 }
 
+/// Commits day07's kernels with one more line at the end of the fused one.
+fn commit_fused_ending_in(scratch: &Scratch, line: &str) {
+    let source = std::fs::read_to_string(project(DAY07[1])).unwrap();
+    scratch.commit(&[(DAY07[1], &format!("{}    {line}\n}}\n", source.trim_end().strip_suffix('}').unwrap()))]);
+}
+
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn a_fused_kernel_a_tenth_slower_breaks_its_time_and_nothing_of_the_other_path() {
+    let scratch = Scratch::new();
+    scratch.commit_copies(&DAY07);
+    let freeze = |file: &str| {
+        let frozen = scratch.run(&format!("freeze artifacts/day07 --runs 5 --force -o {file} --format json")).exits(0);
+        frozen.number("fused.time")["value"].as_f64().unwrap()
+    };
+    let (before, mut cycles) = (freeze("a.kseal"), 700.0);
+    // How many idle cycles make a tenth depends on the chip.
+    let found = (0..4).any(|_| {
+        commit_fused_ending_in(
+            &scratch,
+            &format!("for (unsigned at = clock(); unsigned(clock()) - at < {cycles:.0};);"),
+        );
+        let slower = freeze("b.kseal") / before - 1.0;
+        println!("{cycles:.0} cycles: {:.1}% slower", 100.0 * slower);
+        cycles *= (0.1 / slower.max(0.02)).powf(0.8);
+        (0.08..0.125).contains(&slower)
+    });
+    assert!(found, "no delay made it about a tenth slower");
+    let diff = scratch.run("diff a.kseal b.kseal --format json").exits(1);
+    assert_eq!(diff.those("outcome", "broken"), ["fused.time", "fused.bandwidth", "speedup"]);
+}
+
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn one_changed_output_value_breaks_the_digest_and_fails_parity() {
     let scratch = Scratch::new();
     scratch.commit_copies(&DAY07);
     scratch.run("freeze artifacts/day07 --runs 5 -o a.kseal").exits(0);
-    let source = scratch.read(DAY07[1]);
-    let (head, last) = source.trim_end().rsplit_once('}').unwrap();
-    scratch.commit(&[(
-        DAY07[1],
-        &format!("{head}    if (x == 5 && y == 7) out[7 * w + 5] = __float2half_rn(0.25f);\n}}{last}\n"),
-    )]);
+    commit_fused_ending_in(&scratch, "if (x == 5 && y == 7) out[7 * w + 5] = __float2half_rn(0.25f);");
     scratch
         .run("freeze artifacts/day07 --runs 1")
         .exits(1)
