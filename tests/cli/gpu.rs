@@ -92,17 +92,25 @@ fn a_fused_kernel_a_tenth_slower_breaks_its_time_and_nothing_of_the_other_path()
 
 #[test]
 #[ignore = "needs a GPU and nvcc"]
-fn one_changed_output_value_breaks_the_digest_and_fails_parity() {
+fn one_changed_output_value_is_caught_by_the_oracle_by_parity_and_by_the_digest_alone() {
     let scratch = Scratch::new();
     scratch.commit_copies(&DAY07);
+    let drop_lines = |start: &str| {
+        let manifest = scratch.read(DAY07[0]);
+        let kept: Vec<_> = manifest.lines().filter(|line| !line.starts_with(start)).collect();
+        scratch.commit(&[(DAY07[0], &kept.join("\n"))]);
+    };
     scratch.run("freeze artifacts/day07 --runs 5 -o a.kseal").exits(0);
     commit_fused_ending_in(&scratch, "if (x == 5 && y == 7) out[7 * w + 5] = __float2half_rn(0.25f);");
+    scratch.run("freeze artifacts/day07 --runs 1").exits(1).says("fused.oracle: failed check");
+
+    drop_lines("oracle.");
     scratch
         .run("freeze artifacts/day07 --runs 1")
         .exits(1)
         .says("1 of 921600 elements differ from three; out[4485] is 0.25");
 
-    scratch.commit(&[(DAY07[0], &scratch.read(DAY07[0]).replace("parity = \"three\"", ""))]);
+    drop_lines("parity");
     scratch.run("freeze artifacts/day07 --runs 5 -o b.kseal").exits(0);
     let diff = scratch.run("diff a.kseal b.kseal --format json").exits(1);
     assert_eq!(

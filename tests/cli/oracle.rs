@@ -142,39 +142,20 @@ mod gpu {
         assert_eq!(rerun.number("twice.oracle")["outcome"], "broken");
     }
 
-    /// Prints the table of docs/oracle.md, with `--nocapture`. Each seed is judged on its own.
+    /// One seed; `benches/corpus.py` makes the table of many.
     #[test]
     #[ignore = "needs a GPU and nvcc"]
     fn every_planted_bug_of_the_corpus_is_caught_and_no_correct_kernel_is_flagged() {
-        const SEEDS: usize = 10;
-        let scratch = Scratch::new();
-        let judge = |flags: &str| {
-            let ran = scratch.run(&format!("oracle '{}' --format json {flags}", project("artifacts/corpus"))).exits(1);
-            ran.json()["benches"].as_array().unwrap().clone()
+        let judge = |flags: &str| -> Vec<(String, bool)> {
+            let line = format!("oracle '{}' --format json {flags}", project("artifacts/corpus"));
+            let benches = Scratch::new().run(&line).exits(1).json()["benches"].clone();
+            let outcome = |bench: &Value| (bench["bench"].as_str().unwrap().into(), bench["passed"] == true);
+            benches.as_array().unwrap().iter().map(outcome).collect()
         };
-        // They compile side by side, and take turns on the GPU.
-        let (baseline, rounds): (_, Vec<Vec<Value>>) = std::thread::scope(|scope| {
-            let seeds: Vec<_> = (1..=SEEDS).map(|seed| scope.spawn(move || judge(&format!("--seed {seed}")))).collect();
-            (judge("--allclose"), seeds.into_iter().map(|seed| seed.join().unwrap()).collect())
-        });
-
-        println!("| Kernel | One-shape `allclose` | Seeds that flag it | Seconds a seed | Case of seed 1 |");
-        println!("|---|---|---|---|---|");
-        let (mut misjudged, mut bugs, mut slipped) = (Vec::new(), 0, 0);
-        for (at, plain) in baseline.iter().enumerate() {
-            let name = plain["bench"].as_str().unwrap();
-            let flagged = rounds.iter().filter(|round| round[at]["passed"] == false).count();
-            let seconds = rounds.iter().map(|round| round[at]["seconds"].as_f64().unwrap()).sum::<f64>() / SEEDS as f64;
-            let case = rounds[0][at]["failure"]["case"].as_str().map_or(String::new(), |case| format!("`{case}`"));
-            let allclose = if plain["passed"] == true { "passes" } else { "fails" };
-            println!("| {name} | {allclose} | {flagged} | {seconds:.2} | {case} |");
-            let planted = name.starts_with("bug-");
-            bugs += usize::from(planted);
-            slipped += usize::from(planted && plain["passed"] == true);
-            let wrongly = rounds.iter().filter(|round| round[at]["passed"] == planted);
-            misjudged.extend(wrongly.map(|round| format!("{name} {} {}", round[at]["seeds"], round[at]["failure"])));
-        }
-        assert!(misjudged.is_empty(), "{}", misjudged.join("\n"));
-        assert!(2 * slipped >= bugs, "only {slipped} of {bugs} bugs pass allclose");
+        let misjudged: Vec<_> =
+            judge("--seed 11").into_iter().filter(|(name, passed)| name.starts_with("bug-") == *passed).collect();
+        assert_eq!(misjudged, []);
+        let bugs = judge("--allclose --bench bug-*");
+        assert!(2 * bugs.iter().filter(|(_, passed)| *passed).count() >= bugs.len(), "{bugs:?}");
     }
 }
