@@ -1,4 +1,4 @@
-//! Files that are whole or absent, and digests of them.
+//! Files that are whole or absent, their digests and their compression.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
@@ -50,6 +50,15 @@ impl<W: Write> Write for Hashing<W> {
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
     }
+}
+
+/// One zstd frame. Its bytes depend neither on the count of workers nor on how the input is cut into writes.
+pub fn compressor<W: Write>(sink: W) -> io::Result<zstd::Encoder<'static, W>> {
+    let mut encoder = zstd::Encoder::new(sink, 3)?;
+    encoder.include_checksum(true)?;
+    encoder.multithread(2)?;
+    encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(4 << 20))?;
+    Ok(encoder)
 }
 
 pub fn is_stdio(path: &Path) -> bool {

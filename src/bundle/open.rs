@@ -68,7 +68,7 @@ impl Runnable {
         let copy = tempfile::tempfile().or_cannot("write in", std::env::temp_dir())?;
         let mut file = Hashing::new(file);
         let (bundle, tree) = Gathered::from(&mut file, Some(&copy))?.verify()?;
-        let source = Packed { file: copy, sha256: bundle.certificate.source.sha256.clone(), tree };
+        let source = Packed { file: copy, compressed: None, sha256: bundle.certificate.source.sha256.clone(), tree };
         Ok(Runnable { bundle, source, sha256: file.digest() })
     }
 

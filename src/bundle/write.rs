@@ -1,6 +1,7 @@
 //! Packs a bundle. The same contents and key give the same bytes.
 
-use std::io::{self, Read, Seek, Write};
+use std::fs::File;
+use std::io::{self, Seek, Write};
 
 use serde::Serialize;
 
@@ -13,9 +14,8 @@ use crate::manifest::Plan;
 use crate::record::{Promise, Record};
 use crate::source::{Packed, Selection};
 
-const LEVEL: i32 = 3;
-/// zstd's output is the same for any count of workers above zero.
-const WORKERS: u32 = 2;
+/// A tar is made of blocks of this size, and ends in two empty ones.
+const BLOCK: usize = 512;
 
 pub struct Contents<'a> {
     pub record: &'a Record,
@@ -64,25 +64,45 @@ fn json(value: &impl Serialize, readable: bool) -> Result<Vec<u8>> {
     written.map_err(|cause| Error::new(format!("cannot write the record as JSON: {cause}")))
 }
 
+/// The tar is written by hand around its headers, so that a source that is compressed already can be spliced in.
 fn pack(members: &[(String, Vec<u8>)], source: &Packed, sink: &mut dyn Write) -> io::Result<()> {
-    let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
-    encoder.include_checksum(true)?;
-    encoder.multithread(WORKERS)?;
-    encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(4 << 20))?;
-    let mut archive = tar::Builder::new(io::BufWriter::with_capacity(1 << 18, encoder));
-    let mut append = |name: &str, size: u64, content: &mut dyn Read| {
-        let mut header = tar::Header::new_ustar();
-        header.set_size(size);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(crate::source::EXPORT_TIME.as_secs());
-        archive.append_data(&mut header, name, content)
-    };
+    let mut frame = files::compressor(sink)?;
     for (name, bytes) in members {
-        append(name, bytes.len() as u64, &mut bytes.as_slice())?;
+        let size = bytes.len() as u64;
+        [header(name, size)?.as_bytes(), bytes.as_slice(), padding(size)]
+            .iter()
+            .try_for_each(|part| frame.write_all(part))?;
     }
-    (&source.file).rewind()?;
-    append(SOURCE, source.file.metadata()?.len(), &mut &source.file)?;
-    archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+    let size = source.file.metadata()?.len();
+    frame.write_all(header(SOURCE, size)?.as_bytes())?;
+    if let Some(compressed) = &source.compressed {
+        let sink = frame.finish()?;
+        copy_whole(compressed, sink)?;
+        frame = files::compressor(sink)?;
+    } else {
+        copy_whole(&source.file, &mut frame)?;
+    }
+    frame.write_all(&[padding(size), &[0; 2 * BLOCK]].concat())?;
+    frame.finish().map(drop)
+}
+
+fn header(name: &str, size: u64) -> io::Result<tar::Header> {
+    let mut header = tar::Header::new_ustar();
+    header.set_path(name)?;
+    header.set_size(size);
+    header.set_mode(0o644);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(crate::source::EXPORT_TIME.as_secs());
+    header.set_cksum();
+    Ok(header)
+}
+
+fn padding(size: u64) -> &'static [u8] {
+    &[0; BLOCK][..(size.next_multiple_of(BLOCK as u64) - size) as usize]
+}
+
+fn copy_whole(mut file: &File, sink: &mut dyn Write) -> io::Result<()> {
+    file.rewind()?;
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, file), sink).map(drop)
 }

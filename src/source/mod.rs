@@ -67,6 +67,8 @@ pub fn artifact_paths(plan: &Plan) -> Result<Vec<String>> {
 /// Git objects in a nameless file, and the tree that they were found to make.
 pub struct Packed {
     pub file: File,
+    /// For a large source, the same bytes as a zstd frame. Packing leaves a core free to make it.
+    pub compressed: Option<File>,
     pub sha256: String,
     pub tree: Tree,
 }

@@ -13,10 +13,12 @@ use super::objects::{Id, Mode, Object, ObjectKind, Objects, entries, parse_id, r
 use super::tree::DEEPEST;
 use super::{Packed, Repository, Selection, Tree};
 use crate::error::{Error, OrCannot, Result, some_of};
-use crate::files::Hashing;
+use crate::files::{self, Hashing};
 use crate::process::interrupt;
 
 pub const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+/// A smaller source is compressed with the rest of its bundle, in one frame.
+const LARGE: u64 = 16 << 20;
 
 /// Inflating objects and hashing them take about as long as each other, so two threads share the work.
 struct Packer<'a> {
@@ -30,10 +32,11 @@ struct Packer<'a> {
 impl Repository {
     pub fn pack(&self, commit: &str, selection: &Selection) -> Result<Packed> {
         let scratch = std::env::temp_dir();
-        let file = tempfile::tempfile().or_cannot("write in", &scratch)?;
-        let (writer, queue) = sync_channel(4);
+        let temporary = || tempfile::tempfile().or_cannot("write in", &scratch);
+        let (file, compressed) = (temporary()?, temporary()?);
+        let (writer, queue) = sync_channel(16);
         let (walked, written) = std::thread::scope(|scope| {
-            let written = scope.spawn(|| write_objects(queue.into_iter(), &file));
+            let written = scope.spawn(|| write_objects(queue.into_iter(), &file, &compressed));
             let mut packer = Packer { root: self, selection, sent: HashSet::new(), writer, lfs_files: Vec::new() };
             let walked =
                 packer.commit(&self.git, parse_id(commit).unwrap_or_default(), b"", 0).map(|()| packer.lfs_files);
@@ -49,17 +52,24 @@ impl Repository {
             ))
             .note("pin each under `inputs` in the manifest, with its SHA-256, or list it under `exclude`"));
         }
-        Ok(Packed { tree: Tree::of(&objects, commit, selection)?, file, sha256 })
+        let tree = Tree::of(&objects, commit, selection)?;
+        Ok(Packed { file, compressed: (tree.bytes >= LARGE).then_some(compressed), sha256, tree })
     }
 }
 
-fn write_objects(queue: impl Iterator<Item = (ObjectKind, Vec<u8>)>, file: &File) -> io::Result<(Objects, String)> {
+fn write_objects(
+    queue: impl Iterator<Item = (ObjectKind, Vec<u8>)>,
+    file: &File,
+    compressed: &File,
+) -> io::Result<(Objects, String)> {
     let mut sink = Hashing::new(BufWriter::with_capacity(1 << 18, file));
+    let mut frame = files::compressor(compressed)?;
     let (mut objects, mut offset) = (HashMap::new(), 0);
     for (kind, content) in queue {
         let (header, size) = (kind.header(content.len()), content.len() as u64);
-        sink.write_all(header.as_bytes())?;
-        sink.write_all(&content)?;
+        for piece in [header.as_bytes(), &content] {
+            sink.write_all(piece).and_then(|()| frame.write_all(piece))?;
+        }
         offset += header.len() as u64;
         let id = Sha1::new_with_prefix(&header).chain_update(&content).finalize().into();
         objects.insert(
@@ -69,6 +79,7 @@ fn write_objects(queue: impl Iterator<Item = (ObjectKind, Vec<u8>)>, file: &File
         offset += size;
     }
     sink.flush()?;
+    frame.finish()?;
     Ok((Objects(objects), sink.digest()))
 }
 

@@ -37,7 +37,7 @@ impl Stream {
     pub fn unchecked(&self) -> Packed {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&self.bytes).unwrap();
-        Packed { file, sha256: crate::files::sha256(&self.bytes), tree: Tree::default() }
+        Packed { file, compressed: None, sha256: crate::files::sha256(&self.bytes), tree: Tree::default() }
     }
 
     fn checked(&self, commit: &str, selection: &Selection) -> Result<Packed> {

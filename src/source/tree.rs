@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -20,6 +20,8 @@ const LONGEST_PATH: usize = 4000;
 /// All paths together.
 const MOST_PATH_BYTES: usize = 128 << 20;
 const MOST_BYTES: u64 = 16 << 30;
+/// What is copied at a time. It is longer than any link's target can be.
+const PIECE: u64 = 1 << 18;
 
 /// The time, after the epoch, that every exported file bears: the first day of 2020. A build's products are newer.
 pub const EXPORT_TIME: Duration = Duration::from_secs(1_577_836_800);
@@ -146,28 +148,38 @@ impl Packed {
     pub fn export(&self, root: &Path) -> Result<()> {
         let (links, plain): (Vec<&Entry>, Vec<&Entry>) =
             self.tree.entries.iter().partition(|entry| entry.mode == Mode::Link);
-        for entry in plain.into_iter().chain(links) {
-            interrupt::check()?;
-            let path = root.join(&entry.path);
-            self.write(entry, &path).or_cannot("write", &path)?;
-        }
-        Ok(())
+        let (folders, files): (Vec<&Entry>, Vec<&Entry>) = plain.into_iter().partition(|entry| entry.mode.is_folder());
+        let write_all = |entries: &[&Entry]| {
+            entries.iter().try_for_each(|entry| {
+                interrupt::check()?;
+                let path = root.join(&entry.path);
+                self.write(entry, &path).or_cannot("write", &path)
+            })
+        };
+        write_all(&folders)?;
+        let (first, second) = files.split_at(files.len() / 2);
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| write_all(second));
+            write_all(first).and(other.join().unwrap_or_else(|_| Err(Error::new("the source could not be written"))))
+        })?;
+        write_all(&links)
     }
 
     fn write(&self, entry: &Entry, path: &Path) -> io::Result<()> {
         if entry.mode.is_folder() {
             return std::fs::create_dir(path);
         }
-        (&self.file).seek(SeekFrom::Start(entry.offset))?;
-        let mut content = (&self.file).take(entry.size);
+        let mut piece = vec![0; entry.size.min(PIECE) as usize];
         if entry.mode == Mode::Link {
-            let mut target = Vec::new();
-            content.take(libc::PATH_MAX as u64).read_to_end(&mut target)?;
-            return std::os::unix::fs::symlink(OsStr::from_bytes(&target), path);
+            self.file.read_exact_at(&mut piece, entry.offset)?;
+            return std::os::unix::fs::symlink(OsStr::from_bytes(&piece), path);
         }
         let mode = if entry.mode == Mode::Program { 0o777 } else { 0o666 };
         let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
-        io::copy(&mut content, &mut file)?;
+        for start in (0..entry.size).step_by(PIECE as usize) {
+            let piece = &mut piece[..(entry.size - start).min(PIECE) as usize];
+            self.file.read_exact_at(piece, entry.offset + start).and_then(|()| file.write_all(piece))?;
+        }
         file.set_modified(SystemTime::UNIX_EPOCH + EXPORT_TIME)
     }
 

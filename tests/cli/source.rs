@@ -27,6 +27,17 @@ fn a_bundle_reruns_with_no_repository_and_tar_lists_it() {
 }
 
 #[test]
+fn a_source_large_enough_for_a_frame_of_its_own_comes_back_whole() {
+    let scratch = Scratch::script(TIME);
+    scratch.sh("seq 2500001 > numbers.txt && git add -A && git commit -qm large");
+    scratch.run("freeze --runs 1 -o ../a.kseal -- ./bench.sh").exits(0).says("18.01 MiB");
+    scratch.run("unpack ../a.kseal ../out").exits(0);
+    scratch.sh("cmp numbers.txt ../out/source/numbers.txt");
+    scratch.write("a.tar", zstd::decode_all(std::fs::File::open(scratch.outside("a.kseal")).unwrap()).unwrap());
+    assert!(scratch.sh("tar -tf a.tar").ends_with("source.objects"));
+}
+
+#[test]
 fn uncommitted_changes_are_refused_unless_at_names_a_commit() {
     let scratch = Scratch::script(TIME);
     scratch.write("bench.sh", "#!/bin/sh\necho 'time: 1.000 ms'\n");
