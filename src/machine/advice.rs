@@ -11,7 +11,7 @@ use crate::verdict::{Difference, Topic, differences};
 pub struct Advice {
     #[serde(flatten)]
     pub difference: Difference,
-    /// The promised numbers whose outcome it could change.
+    /// The promised numbers whose outcome it could change, timings first.
     pub affects: Vec<String>,
     /// A command that makes this machine match, where one does.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,11 +37,12 @@ pub fn advise(machine: &Machine, claims: Claims<'_>) -> Vec<Advice> {
     // A profiler is part of the command, and is only seen once that runs.
     all.retain(|difference| difference.topic != Topic::Profiler);
     let advice = |difference: &Difference| {
-        let affected = claims.promises.iter().filter(|promise| difference.affects(promise));
+        let mut affected: Vec<_> = claims.promises.iter().filter(|promise| difference.affects(promise)).collect();
+        affected.sort_by_key(|promise| !promise.kind.is_timing());
         let (command, note) = machine.fix(difference, claims.conditions, &all);
         Advice {
             difference: difference.clone(),
-            affects: affected.map(|promise| promise.name.clone()).collect(),
+            affects: affected.iter().map(|promise| promise.name.clone()).collect(),
             command,
             note,
         }

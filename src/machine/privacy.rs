@@ -4,6 +4,8 @@ use std::path::Path;
 
 use regex::bytes::{NoExpand, Regex};
 
+use crate::manifest::probe::HOST;
+
 /// Names that identify nobody, and that are also ordinary words in a benchmark's output.
 const COMMON: [&str; 14] = [
     "root",
@@ -27,6 +29,8 @@ pub struct Privacy {
     names: Vec<(Regex, &'static str)>,
     /// The names that would identify someone.
     telling: Vec<Regex>,
+    /// This host's names, the longest first.
+    hosts: Vec<String>,
 }
 
 fn user_name() -> Option<String> {
@@ -44,7 +48,7 @@ impl Privacy {
         let host = sysinfo::System::host_name();
         let short = host.as_ref().and_then(|host| host.split('.').next()).map(str::to_string);
         let users = [user_name(), std::env::var("USER").ok(), std::env::var("LOGNAME").ok()];
-        let names = [host, short].map(|name| (name, "<host>")).into_iter().chain(users.map(|name| (name, "<user>")));
+        let names = [host, short].map(|name| (name, HOST)).into_iter().chain(users.map(|name| (name, "<user>")));
         Privacy::of(
             folders,
             std::env::home_dir().as_deref(),
@@ -73,6 +77,7 @@ impl Privacy {
                 .filter(|(name, _)| name.len() >= 3 && !COMMON.contains(&name.as_str()))
                 .filter_map(|(name, _)| word(name))
                 .collect(),
+            hosts: names.iter().filter(|(_, mark)| *mark == HOST).map(|(name, _)| name.clone()).collect(),
             names: names.iter().filter_map(|(name, mark)| Some((word(name)?, *mark))).collect(),
         }
     }
@@ -82,8 +87,14 @@ impl Privacy {
         replace(bytes.to_vec(), &self.paths)
     }
 
+    /// A file's name, which a script may have made from the host's.
+    pub fn without_host(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.hosts.iter().fold(name.into(), |name, host| mark_host(name, host))).into()
+    }
+
     pub fn scrub(&self, bytes: &[u8]) -> Vec<u8> {
-        replace(self.without_paths(bytes), &self.names)
+        let telling = self.hosts.iter().filter(|host| self.reveals(host));
+        replace(telling.fold(self.without_paths(bytes), |bytes, host| mark_host(bytes, host)), &self.names)
     }
 
     pub fn scrub_text(&self, text: &str) -> String {
@@ -94,6 +105,17 @@ impl Privacy {
     pub fn reveals(&self, text: &str) -> bool {
         self.telling.iter().any(|name| name.is_match(text.as_bytes()))
     }
+}
+
+/// Here an underscore ends a word too, as in `results_lab7.json`.
+fn mark_host(bytes: Vec<u8>, host: &str) -> Vec<u8> {
+    let Ok(pattern) = Regex::new(&regex::escape(host)) else { return bytes };
+    let mark = |found: &regex::bytes::Captures| {
+        let span = found.get_match().range();
+        let inside = bytes[..span.start].last().into_iter().chain(bytes.get(span.end)).any(u8::is_ascii_alphanumeric);
+        if inside { host.as_bytes() } else { HOST.as_bytes() }
+    };
+    pattern.replace_all(&bytes, mark).into_owned()
 }
 
 fn replace(bytes: Vec<u8>, rules: &[(Regex, &str)]) -> Vec<u8> {
@@ -112,6 +134,7 @@ mod tests {
         let privacy = Privacy::of(&[Path::new("/tmp/w/tree")], Some(Path::new("/home/ada")), names);
         let log = "ada@lab7 /home/ada/x /home/adam /tmp/w/tree/a.cu adaptive GPU-01234567-89ab-cdef-0123-456789abcdef";
         assert_eq!(privacy.scrub_text(log), "<user>@<host> ~/x /home/adam ./a.cu adaptive <gpu>");
+        assert_eq!(privacy.scrub_text("wrote out_lab7_1.json, slab7 lab70"), "wrote out_<host>_1.json, slab7 lab70");
         assert!(privacy.reveals("lab7.time") && !privacy.reveals("adaptive.time"));
     }
 }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Kind;
 
+pub const HOST: &str = "<host>";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Probe {
     pub name: String,
@@ -16,7 +18,8 @@ pub struct Probe {
     /// Why it is not promised by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
-    /// Absent for standard output. A `*` stands for a timestamp or a serial number in the file's name.
+    /// Absent for standard output. A `*` stands for a timestamp or a serial number in the file's name, and `<host>`
+    /// for the machine's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// Whether `1,234` is a little over one. Figures that can be read only one way do not depend on this.

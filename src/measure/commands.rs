@@ -150,6 +150,9 @@ impl Commands {
             for output in &mut outputs {
                 output.bytes = without_lines(workspace.privacy.without_paths(&output.bytes), &row.bench.ignore_lines);
             }
+            if workspace.plan.probes.is_none() {
+                readers::generalise_names(&mut outputs, |name| workspace.privacy.without_host(name));
+            }
             let outputs = [outputs];
             let failures = readers::extract(&[], &outputs).failures;
             // A program may exit with an error to say that its answer was wrong. Any other ending, such as running out
@@ -189,10 +192,16 @@ impl Commands {
         row: &Row<'_>,
         outputs: &[Vec<Output>],
         strict: bool,
+        notes: &mut Vec<String>,
     ) -> Result<Vec<Probe>> {
         let bench = row.bench;
         let mut probes = readers::discover(outputs, &bench.patterns).map_err(|error| error.about(row.label()))?;
+        let found = probes.len();
         probes.retain(|probe| !workspace.privacy.reveals(&serde_json::to_string(probe).unwrap_or_default()));
+        if probes.len() < found {
+            let count = found - probes.len();
+            notes.push(format!("{count} number(s) are left out, since their labels name this host or its user"));
+        }
         let names: Vec<String> = probes.iter().map(|probe| probe.name.clone()).collect();
         let fits = |glob: &String, name: &str| matches(glob, name) || matches(glob, &row.number(name));
         if let Some(idle) =
@@ -213,6 +222,7 @@ impl Commands {
                 "no numbers were found in what `{}` printed or wrote",
                 bench.run.clone().unwrap_or_default()
             ));
+            let error = notes.iter().fold(error, Error::note);
             return Err(
                 self.with_removed(error.note("print lines such as `time: 5.02 ms`, or give `patterns` in a manifest"))
             );
@@ -232,7 +242,7 @@ impl Commands {
             let Some(runs) = self.runs.get(&row.name).filter(|runs| !runs.outputs.is_empty()) else { continue };
             let probes = match &workspace.plan.probes {
                 Some(planned) => planned.get(&row.name).cloned().unwrap_or_default(),
-                None => self.discover(workspace, row, &runs.outputs, strict)?,
+                None => self.discover(workspace, row, &runs.outputs, strict, &mut record.notes)?,
             };
             let reading = readers::extract(&probes, &runs.outputs);
             self.probes.insert(row.name.clone(), probes);

@@ -107,6 +107,17 @@ pub fn extract(probes: &[Probe], runs: &[Vec<Output>]) -> Reading {
     extract::extract(probes, &pages(runs))
 }
 
+/// Renames a run's files by `general`, wherever the new name would find that file and no other.
+pub fn generalise_names(run: &mut [Output], general: impl Fn(&str) -> String) {
+    let names: Vec<Option<String>> = run.iter().map(|output| output.file.clone()).collect();
+    for (at, name) in run.iter_mut().enumerate().filter_map(|(at, output)| Some((at, output.file.as_mut()?))) {
+        let new = general(name);
+        if new != *name && page::only_fit(&new, names.iter().map(Option::as_deref)) == Some(at) {
+            *name = new;
+        }
+    }
+}
+
 /// Whether a file that a run wrote may hold results, going by its name or its path.
 pub fn is_result_file(name: &str) -> bool {
     const ENDINGS: [&str; 9] = ["json", "jsonl", "ndjson", "csv", "tsv", "txt", "log", "md", "out"];

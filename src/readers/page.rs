@@ -7,6 +7,7 @@ use super::grid::{self, DELIMITERS, Table};
 use super::json::{self, Document};
 use super::{Output, Reading, results, text, tools};
 use crate::error::{Error, Result};
+use crate::manifest::probe::HOST;
 
 #[derive(Default)]
 pub struct Page {
@@ -71,27 +72,25 @@ impl Page {
     }
 }
 
-/// The page of a run that a probe's `file` names. With a `*` in it, there must be exactly one.
+/// The page of a run that a probe's `file` names. With a wildcard in it, there must be exactly one.
 pub fn find<'a>(run: &'a [Page], file: Option<&str>) -> Option<&'a Page> {
     let exact = run.iter().find(|page| page.file.as_deref() == file);
-    let Some(file) = file.filter(|file| exact.is_none() && file.contains('*')) else { return exact };
-    let mut fitting = run.iter().filter(|page| page.file.as_deref().is_some_and(|name| fits(file, name)));
-    fitting.next().filter(|_| fitting.next().is_none())
+    let Some(file) = file.filter(|file| exact.is_none() && (file.contains('*') || file.contains(HOST))) else {
+        return exact;
+    };
+    only_fit(file, run.iter().map(|page| page.file.as_deref())).map(|at| &run[at])
 }
 
-/// Each `*` stands for digits, and the separators of a date between them.
-fn fits(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let start = parts.next().and_then(|first| name.strip_prefix(first));
-    let rest = start.and_then(|start| parts.try_fold(start, |rest, part| rest[serial_at(rest)?..].strip_prefix(part)));
-    rest == Some("")
+/// The place of the one name that a probe's `file` fits.
+pub fn only_fit<'a>(file: &str, names: impl Iterator<Item = Option<&'a str>>) -> Option<usize> {
+    let pattern = regex::escape(file).replace(r"\*", SERIAL).replace(HOST, "[0-9A-Za-z._-]+");
+    let pattern = regex::Regex::new(&format!("^{pattern}$")).ok()?;
+    let mut fitting = names.enumerate().filter(|(_, name)| name.is_some_and(|name| pattern.is_match(name)));
+    fitting.next().filter(|_| fitting.next().is_none()).map(|(at, _)| at)
 }
 
+/// Digits, and the separators of a date between them.
 const SERIAL: &str = r"[0-9]+(?:[-_:T][0-9]+)*";
-
-fn serial_at(text: &str) -> Option<usize> {
-    regex!(&format!("^{SERIAL}")).find(text).map(|found| found.end())
-}
 
 /// A file's name with `*` for each run of digits that `changes`.
 pub fn starred(name: &str, mut changes: impl FnMut(&str) -> bool) -> String {

@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod explain;
+mod fold;
 pub mod html;
 pub mod json;
 pub mod lint;

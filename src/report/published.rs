@@ -1,15 +1,13 @@
-//! What Markdown, HTML and CSV arrange alike: numbers by re-run, and the words that go with them.
+//! What the formats arrange alike: numbers by re-run, and the words that go with them.
 //! Nothing here is escaped yet.
 
 use std::collections::{HashMap, HashSet};
 
+use super::fold::{self, Weight};
 use super::words::{self, Scale};
 use super::{Sheet, Side, View};
 use crate::record::{Class, Failure, Promise, Speedup};
 use crate::verdict::{Comparison, Outcome, Row, Verdict};
-
-/// Up to this many numbers keep the author's order. Past it, the troubled ones go first and the rest are folded.
-const UNFOLDED: usize = 30;
 
 /// A re-run that could be judged.
 #[derive(Clone, Copy)]
@@ -43,6 +41,10 @@ impl Across<'_> {
         self.rows.iter().flatten().map(|row| row.outcome).min().unwrap_or(self.first.outcome)
     }
 
+    pub fn weight(&self) -> Weight {
+        Weight::of_row(self.first, self.worst())
+    }
+
     pub fn scale(&self) -> Scale {
         Scale::of(self.first.kind, &self.first.unit, self.first.original.as_ref().or(self.first.rerun.as_ref()))
     }
@@ -60,20 +62,13 @@ pub fn across<'a>(boards: &[Board<'a>]) -> (Vec<Across<'a>>, usize) {
             numbers[place].rows[at] = Some(row);
         }
     }
-    if numbers.len() > UNFOLDED {
-        numbers.sort_by_key(|number| (number.worst(), !number.first.kind.is_timing()));
-    }
-    let leading = numbers.len().min(UNFOLDED);
+    let leading = fold::arrange(&mut numbers, Across::weight);
     (numbers, leading)
 }
 
 /// `3 broken, 120 held`.
 pub fn outcomes(numbers: &[Across]) -> String {
-    let all = [Outcome::Broken, Outcome::Inconclusive, Outcome::NotComparable, Outcome::Held, Outcome::Unjudged];
-    let counted = all.map(|outcome| (numbers.iter().filter(|number| number.worst() == outcome).count(), outcome));
-    let said =
-        counted.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", outcome(*kind)));
-    said.collect::<Vec<_>>().join(", ")
+    fold::tally(numbers.iter().map(Across::worst), outcome)
 }
 
 pub fn outcome(outcome: Outcome) -> String {

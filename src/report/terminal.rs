@@ -1,16 +1,13 @@
 //! The report for a terminal: the answer, then the conditions, then the numbers.
 
-use std::collections::HashMap;
-
+use super::fold::{self, Weight};
+use super::published::{self, Across};
 use super::text::{COLUMNS, Footnotes, Line, Tone, clip, table, wrap};
 use super::words::{self, Scale};
 use super::{Sheet, Side, View};
-use crate::record::{Class, Kind, Promise};
+use crate::record::Promise;
 use crate::verdict::{Comparison, Outcome, Row, Verdict, percent};
 
-/// Up to this many rows are shown as they come. Past it, the troubled ones go first and the dull ones are folded.
-const UNFOLDED: usize = 16;
-const MOST_SHOWN: usize = 30;
 const MOST_NOTES: usize = 8;
 const VALUE_WIDTH: usize = 14;
 const BOARDS_PER_TABLE: usize = 4;
@@ -49,39 +46,19 @@ fn verdict_tone(verdict: Verdict) -> Tone {
     }
 }
 
-/// Rows that say little while all is well.
-fn is_detail(name: &str, kind: Kind, class: Class) -> bool {
-    let last = name.rsplit('.').next().unwrap_or_default();
-    (kind == Kind::Code && !matches!(last, "registers" | "blocks")) || (class == Class::NotPromised && last == "p99")
-}
-
-/// Which of the rows to show, in order, and a line about the others. Each row gives its outcome and whether it is a detail.
-fn fold(rows: &[(Outcome, bool)], style: Style, name: fn(Outcome) -> &'static str) -> (Vec<usize>, String) {
-    let mut order: Vec<usize> = (0..rows.len()).collect();
-    if rows.len() <= UNFOLDED {
-        return (order, String::new());
+/// The rows to show, in order, and a line about the others.
+fn folded<T>(
+    mut rows: Vec<T>,
+    weigh: impl Fn(&T) -> Weight,
+    style: Style,
+    name: fn(Outcome) -> &'static str,
+) -> (Vec<T>, String) {
+    let leading = fold::arrange(&mut rows, &weigh);
+    if style.all || leading == rows.len() {
+        return (rows, String::new());
     }
-    order.sort_by_key(|at| rows[*at].0.min(Outcome::Held));
-    if style.all {
-        return (order, String::new());
-    }
-    let mut ranked: Vec<usize> =
-        order.iter().copied().filter(|at| rows[*at].0 < Outcome::Held || !rows[*at].1).collect();
-    ranked.sort_by_key(|at| rows[*at].0);
-    ranked.truncate(MOST_SHOWN);
-    let (shown, hidden): (Vec<usize>, Vec<usize>) = order.into_iter().partition(|at| ranked.contains(at));
-    let outcomes = [Outcome::Broken, Outcome::Inconclusive, Outcome::NotComparable, Outcome::Held, Outcome::Unjudged];
-    let counts = outcomes.map(|outcome| (hidden.iter().filter(|at| rows[**at].0 == outcome).count(), name(outcome)));
-    let parts: Vec<String> =
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")).collect();
-    (
-        shown,
-        if parts.is_empty() {
-            String::new()
-        } else {
-            wrap("  ", &format!("and {} (--all shows them)", parts.join(", ")))
-        },
-    )
+    let hidden = fold::tally(rows.drain(leading..).map(|row| weigh(&row).outcome), |outcome| name(outcome).into());
+    (rows, wrap("  ", &format!("and {hidden} (--all shows them)")))
 }
 
 fn header(name: &str, cells: &[&str]) -> Line {
@@ -123,19 +100,14 @@ fn sheet(sheet: &Sheet, style: Style) -> String {
         );
     }
 
-    let rank = |promise: &Promise| {
-        (
-            if promise.class == Class::NotPromised { Outcome::Unjudged } else { Outcome::Held },
-            is_detail(&promise.name, promise.kind, promise.class),
-        )
-    };
-    let (shown, rest) = fold(&sheet.promises.iter().map(rank).collect::<Vec<_>>(), style, |outcome| {
+    let weigh = |promise: &&Promise| Weight::of_promise(promise);
+    let (shown, rest) = folded(sheet.promises.iter().collect(), weigh, style, |outcome| {
         if outcome == Outcome::Held { "more promised" } else { "not promised" }
     });
     let mut footnotes = Footnotes::default();
     let banded = sheet.promises.iter().any(|promise| promise.bands.is_some());
     let mut lines = vec![header("number", &["value", "promise", if banded { "other board" } else { "" }])];
-    for promise in shown.into_iter().map(|at| &sheet.promises[at]) {
+    for promise in shown {
         let (value, bands) = (promise.value.as_ref(), promise.bands.as_ref());
         let scale = Scale::of(promise.kind, &promise.unit, value);
         let assumed = bands.and_then(|bands| bands.assumed).map(|_| "one run only, so part of the band is assumed");
@@ -178,12 +150,10 @@ fn one_rerun(original: &Sheet, rerun: &Side, comparison: &Comparison, style: Sty
     out += &if beside == title { format!("    {title}\n") } else { format!("\n{}", wrap("", &title)) };
     out.extend(words::setting(&original.side, rerun, comparison).map(|sentence| wrap("", &sentence)));
 
-    let ranks: Vec<_> =
-        comparison.rows.iter().map(|row| (row.outcome, is_detail(&row.name, row.kind, row.class))).collect();
-    let (shown, rest) = fold(&ranks, style, more);
+    let (shown, rest) = folded(comparison.rows.iter().collect(), |row| Weight::of_row(row, row.outcome), style, more);
     let mut footnotes = Footnotes::default();
     let mut lines = vec![header("number", &["promise", "original", "re-run", "change"])];
-    for row in shown.into_iter().map(|at| &comparison.rows[at]) {
+    for row in shown {
         let scale = Scale::of(row.kind, &row.unit, row.original.as_ref().or(row.rerun.as_ref()));
         let [before, after] = [&row.original, &row.rerun].map(|value| clip(&scale.value(value.as_ref()), VALUE_WIDTH));
         let cells = vec![promise_cell(row, &scale, &mut footnotes), before, after, clip(&words::change(row), 8)];
@@ -207,8 +177,6 @@ fn more(outcome: Outcome) -> &'static str {
 fn matrix(view: &View, style: Style) -> String {
     let original = &view.original;
     let mut out = wrap("", &format!("{}, on {}", words::title(&original.side), words::citation(&original.side.record)));
-    let mut boards: Vec<(usize, HashMap<&str, &Row>)> = Vec::new();
-    let mut names: Vec<&Row> = Vec::new();
     for (number, rerun) in (1..).zip(&view.reruns) {
         out += &format!("\n{}", wrap(&format!("[{number}] "), &rerun.label));
         match &rerun.judged {
@@ -222,36 +190,22 @@ fn matrix(view: &View, style: Style) -> String {
                     .into_iter()
                     .chain(words::remarks(&side.record).into_iter().take(MOST_NOTES));
                 out.extend(said.map(|sentence| wrap("    ", &sentence)));
-                let is_new = |row: &&Row| !boards.iter().any(|(_, rows)| rows.contains_key(row.name.as_str()));
-                names.extend(comparison.rows.iter().filter(is_new));
-                boards.push((number, comparison.rows.iter().map(|row| (row.name.as_str(), row)).collect()));
             }
             Err(error) => out.extend(format!("Failed: {error}").lines().map(|line| wrap("    ", line.trim()))),
         }
     }
-    let worst = |first: &Row| {
-        boards
-            .iter()
-            .filter_map(|(_, rows)| rows.get(first.name.as_str()))
-            .map(|row| row.outcome)
-            .min()
-            .unwrap_or(first.outcome)
-    };
-    let (shown, rest) = fold(
-        &names.iter().map(|row| (worst(row), is_detail(&row.name, row.kind, row.class))).collect::<Vec<_>>(),
-        style,
-        more,
-    );
+    let boards = published::boards(view);
+    let (shown, rest) = folded(published::across(&boards).0, Across::weight, style, more);
     let (spreads, mut footnotes) = (words::spreads(view), Footnotes::default());
-    for group in boards.chunks(BOARDS_PER_TABLE) {
-        let titles: Vec<String> = group.iter().map(|(number, _)| format!("[{number}]")).collect();
+    for (table_number, group) in boards.chunks(BOARDS_PER_TABLE).enumerate() {
+        let titles: Vec<String> = group.iter().map(|board| format!("[{}]", board.place)).collect();
         let mut lines = vec![header(
             "number",
             &[&["original"], &titles.iter().map(String::as_str).collect::<Vec<_>>()[..], &["spread"]].concat(),
         )];
-        for first in shown.iter().map(|at| names[*at]) {
-            let scale = Scale::of(first.kind, &first.unit, first.original.as_ref());
-            let cell = |(_, rows): &(usize, HashMap<&str, &Row>)| match rows.get(first.name.as_str()) {
+        for number in &shown {
+            let (first, scale) = (number.first, number.scale());
+            let cell = |row: &Option<&Row>| match row {
                 Some(row) if row.outcome < Outcome::Held => format!(
                     "{} {}{}",
                     clip(&words::change(row), 6),
@@ -262,11 +216,11 @@ fn matrix(view: &View, style: Style) -> String {
                 None => String::new(),
             };
             let mut cells = vec![clip(&scale.value(first.original.as_ref()), 13)];
-            cells.extend(group.iter().map(cell));
+            cells.extend(number.rows[table_number * BOARDS_PER_TABLE..][..group.len()].iter().map(cell));
             cells.push(spreads.get(first.name.as_str()).map_or(String::new(), |spread| clip(&percent(*spread), 6)));
             lines.push(Line {
-                mark: words::mark(worst(first)),
-                tone: tone(worst(first)),
+                mark: words::mark(number.worst()),
+                tone: tone(number.worst()),
                 name: first.name.clone(),
                 cells,
             });

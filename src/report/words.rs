@@ -146,9 +146,10 @@ pub fn headline(comparison: &Comparison) -> String {
 }
 
 /// `12 exact, 3 within noise, 4 not promised`.
-pub fn tally(promises: &[Promise]) -> String {
+pub fn tally<'a>(promises: impl IntoIterator<Item = &'a Promise> + Clone) -> String {
     let classes = [(Class::Exact, "exact"), (Class::WithinNoise, "within noise"), (Class::NotPromised, "not promised")];
-    let counted = classes.map(|(class, word)| (promises.iter().filter(|promise| promise.class == class).count(), word));
+    let counted = classes
+        .map(|(class, word)| (promises.clone().into_iter().filter(|promise| promise.class == class).count(), word));
     let parts: Vec<String> =
         counted.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
     if parts.is_empty() { "no numbers".into() } else { parts.join(", ") }

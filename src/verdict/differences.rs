@@ -97,6 +97,12 @@ pub fn follows_code(kind: Kind) -> bool {
     kind.is_sampled() || matches!(kind, Kind::Code | Kind::FloatResult)
 }
 
+/// One wheel is `2.11.0` to pip and `2.11.0+cu130` to itself. Two builds that are both named do differ.
+fn same_release(a: &str, b: &str) -> bool {
+    let names_a_build_of = |long: &str, short: &str| long.split_once('+').is_some_and(|(release, _)| release == short);
+    names_a_build_of(a, b) || names_a_build_of(b, a)
+}
+
 /// The settings that differ. Readings taken under load are weighed number by number instead.
 pub fn differences(a: &Conditions, b: &Conditions) -> Vec<Difference> {
     use Topic::*;
@@ -143,7 +149,8 @@ pub fn differences(a: &Conditions, b: &Conditions) -> Vec<Difference> {
     note(Nvcc, "nvcc", a.nvcc.clone(), b.nvcc.clone());
     note(HostCompiler, "host compiler", a.host_compiler.clone(), b.host_compiler.clone());
     for (name, version) in &a.libraries {
-        note(Library, name, Some(version.clone()), b.libraries.get(name).cloned());
+        let other = b.libraries.get(name).filter(|other| !same_release(version, other));
+        note(Library, name, Some(version.clone()), other.cloned());
     }
     note(Cpu, "CPU", a.cpu.clone(), b.cpu.clone());
     note(Driver, "driver", a.driver.clone(), b.driver.clone());

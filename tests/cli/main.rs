@@ -2,6 +2,7 @@
 
 mod certificates;
 mod commands;
+mod examples;
 mod faults;
 mod formats;
 mod gpu;

@@ -172,3 +172,13 @@ fn a_bundle_holds_no_name_home_or_undeclared_variable() {
         assert!(!packed.contains(secret), "{secret}");
     }
 }
+
+#[test]
+fn a_result_file_named_after_the_host_is_followed_on_another() {
+    let mut scratch = Scratch::script(r#"echo '{"time_ms": 5.021}' > "results_$WHERE.json""#);
+    scratch.set("WHERE", scratch.sh("uname -n"));
+    scratch.run("freeze --env WHERE -o a.kseal -- ./bench.sh").exits(0);
+    assert!(scratch.sh("$KS unpack a.kseal out && cat out/plan.json").contains("results_<host>.json"));
+    scratch.set("WHERE", "orin-2.lab");
+    scratch.run("rerun a.kseal --yes").exits(0).says("1 of 1 promise held");
+}

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Candidate, File};
 use crate::error::{Error, Result};
 use crate::manifest::probe::{Locator, Probe};
+use crate::readers::errors;
 use crate::readers::extract::{self, median};
 use crate::readers::failures::excerpt;
 use crate::readers::figure::{self, Figure, Mark};
@@ -68,7 +69,9 @@ pub fn settle(
     let mut drafts = Vec::new();
     for (candidate, hits) in &seen {
         let draft = Draft::new(candidate, hits, file, decimal_comma);
-        if 2 * draft.runs > hits.len() {
+        // An error that is never finite is kept, so that following its probe reports the failure.
+        let key = candidate.name.rsplit('.').next().unwrap_or_default();
+        if 2 * draft.runs > hits.len() || hits.iter().flatten().any(|hit| errors::is_unbounded(key, &hit.text)) {
             drafts.push(draft);
         } else if let Some(hit) =
             hits.iter().flatten().find(|hit| !hit.text.is_empty() && candidate.meaning.kind.is_some())

@@ -123,3 +123,10 @@ fn a_run_with_some_samples_that_are_not_finite_is_missed() {
         assert_eq!(rerun(original, again).numbers[0].missed_runs, 1, "{again}");
     }
 }
+
+#[test]
+fn a_table_whose_every_error_is_nan_has_failed() {
+    let table = "kernel  time_ms  max_err\nnaive   1.250    nan\ntiled   0.750    nan\n";
+    let names: Vec<_> = freeze(&[table, table]).failures.into_iter().map(|failure| failure.name).collect();
+    assert_eq!(names, ["naive.max_err", "tiled.max_err"]);
+}

@@ -226,3 +226,11 @@ proptest! {
         prop_assert!(numbers.iter().flat_map(|number| number.runs.concat()).all(f64::is_finite));
     }
 }
+
+#[test]
+fn the_time_of_a_whole_test_run_is_not_promised() {
+    for line in ["=== 3 passed, 1 skipped in 0.53s ===", "5 passed, 2 warnings in 3.41s"] {
+        let times: Vec<_> = freeze(&[line; 5]).numbers.into_iter().filter(|number| number.kind.is_timing()).collect();
+        assert!(times.len() == 1 && times[0].why.is_some(), "{line}");
+    }
+}

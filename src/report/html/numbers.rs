@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{mark, text};
-use crate::report::View;
+use crate::record::Promise;
 use crate::report::published::{self, Across, Board};
 use crate::report::words::{self, Scale};
+use crate::report::{View, fold};
 use crate::verdict::{Outcome, Row, percent};
 
 /// A gauge reaches this many bands either side of the original.
@@ -19,7 +20,7 @@ const LEGEND: &str = "<p class=\"legend\">The shaded box is the band, and the li
 
 pub fn render(view: &View, all: bool) -> String {
     if view.reruns.is_empty() {
-        return promises(view);
+        return promises(view, all);
     }
     let boards = published::boards(view);
     let (numbers, leading) = published::across(&boards);
@@ -32,14 +33,7 @@ pub fn render(view: &View, all: bool) -> String {
     let (shown, folded) = numbers.split_at(if all { numbers.len() } else { leading });
     let headings = ["Number", "Promise", "Original", "Re-run", "Change", "Against its band"];
     let rows = |numbers: &[Across]| table("judged", &headings, numbers.iter().map(|one| layout.rows(one)).collect());
-    let mut out = rows(shown);
-    if !folded.is_empty() {
-        out += &format!(
-            "<details><summary>More numbers: {}</summary>\n{}</details>\n",
-            published::outcomes(folded),
-            rows(folded)
-        );
-    }
+    let out = rows(shown) + &details(&published::outcomes(folded), rows(folded));
     let drawn = numbers.iter().flat_map(|number| number.rows.iter().flatten()).any(|row| row.working.is_some());
     out + if drawn { LEGEND } else { "" }
 }
@@ -50,6 +44,14 @@ fn table(class: &str, headings: &[&str], rows: String) -> String {
     }
     let headings: String = headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
     format!("<table class=\"numbers {class}\">\n<thead><tr>{headings}</tr></thead>\n{rows}</table>\n")
+}
+
+fn details(summary: &str, table: String) -> String {
+    if table.is_empty() {
+        table
+    } else {
+        format!("<details><summary>More numbers: {summary}</summary>\n{table}</details>\n")
+    }
 }
 
 fn small(words: Option<String>) -> String {
@@ -64,9 +66,10 @@ fn against(baseline: Option<&&str>) -> String {
     small(baseline.map(|label| format!("against: {label}")))
 }
 
-fn promises(view: &View) -> String {
+fn promises(view: &View, all: bool) -> String {
+    let (promises, leading) = fold::promises(&view.original.promises);
     let baselines = published::baselines(view);
-    let rows = view.original.promises.iter().map(|promise| {
+    let row = |promise: &&Promise| {
         let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
         let [same, other] = published::bands(promise, &scale);
         format!(
@@ -76,8 +79,11 @@ fn promises(view: &View) -> String {
             small(published::about_promise(promise).map(String::from)),
             cells([scale.value(promise.value.as_ref()), published::class(promise.class), same, other]),
         )
-    });
-    table("promised", &["Number", "Value", "Promise", "Same board", "Another board"], rows.collect())
+    };
+    let headings = ["Number", "Value", "Promise", "Same board", "Another board"];
+    let rows = |promises: &[&Promise]| table("promised", &headings, promises.iter().map(row).collect());
+    let (shown, folded) = promises.split_at(if all { promises.len() } else { leading });
+    rows(shown) + &details(&words::tally(folded.iter().copied()), rows(folded))
 }
 
 struct Layout<'a> {

@@ -7,7 +7,7 @@ mod escape;
 
 use super::published::{self, Across, Board};
 use super::words::{self, Scale};
-use super::{Sheet, Side, View};
+use super::{Sheet, Side, View, fold};
 use crate::verdict::{Row, percent};
 use escape::{code, text};
 
@@ -23,7 +23,7 @@ pub fn render(view: &View, all: bool) -> String {
     if view.reruns.is_empty() {
         let sheet = &view.original;
         parts.push(format!("{}: {}\n", title(&sheet.side), words::tally(&sheet.promises)));
-        parts.push(promises(view));
+        parts.push(promises(view, all));
     } else {
         let boards = published::boards(view);
         parts.push(verdict(view, &boards));
@@ -38,7 +38,7 @@ pub fn render(view: &View, all: bool) -> String {
 /// What goes between a README's markers. It is the same wherever the file lies and whoever asks.
 pub fn of_readme(mut sheet: Sheet) -> String {
     sheet.side.label = "results".into();
-    render(&View::of(sheet), true)
+    render(&View::of(sheet), false)
 }
 
 fn title(side: &Side) -> String {
@@ -68,9 +68,14 @@ fn note(baseline: Option<&&str>, reasons: impl IntoIterator<Item = String>) -> S
     text(&against.into_iter().chain(reasons).collect::<Vec<_>>().join("; "))
 }
 
-fn promises(view: &View) -> String {
+fn details(summary: &str, table: &str) -> String {
+    format!("\n<details><summary>More numbers: {summary}</summary>\n\n{table}\n</details>\n")
+}
+
+fn promises(view: &View, all: bool) -> String {
+    let (promises, leading) = fold::promises(&view.original.promises);
     let baselines = published::baselines(view);
-    let rows = view.original.promises.iter().map(|promise| {
+    let rows = promises.iter().map(|promise| {
         let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
         let [same, other] = published::bands(promise, &scale);
         vec![
@@ -82,8 +87,13 @@ fn promises(view: &View) -> String {
             note(baselines.get(promise.name.as_str()), published::about_promise(promise).map(String::from)),
         ]
     });
-    let headings = ["Number", "Value:", "Promise", "Same board:", "Another board:", "Note"];
-    table(&headings.map(String::from), &rows.collect::<Vec<_>>())
+    let headings = ["Number", "Value:", "Promise", "Same board:", "Another board:", "Note"].map(String::from);
+    let rows: Vec<_> = rows.collect();
+    if all || leading == rows.len() {
+        return table(&headings, &rows);
+    }
+    let summary = words::tally(promises[leading..].iter().copied());
+    table(&headings, &rows[..leading]) + &details(&summary, &table(&headings, &rows[leading..]))
 }
 
 fn verdict(view: &View, boards: &[Board]) -> String {
@@ -144,9 +154,7 @@ fn numbers(view: &View, boards: &[Board], room: Option<usize>) -> String {
     let shown = rows.iter().take_while(fits).count().max(leading);
     let mut out = table(&headings, &rows[..leading]);
     if shown > leading {
-        let (summary, folded) =
-            (published::outcomes(&numbers[leading..shown]), table(&headings, &rows[leading..shown]));
-        out += &format!("\n<details><summary>More numbers: {summary}</summary>\n\n{folded}\n</details>\n");
+        out += &details(&published::outcomes(&numbers[leading..shown]), &table(&headings, &rows[leading..shown]));
     }
     if shown < rows.len() {
         out +=

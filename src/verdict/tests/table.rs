@@ -134,6 +134,11 @@ fn another_library_may_excuse_a_timing() {
         [1.0, 1.2].map(|stretch| diff(&with("12.6", 1.0), &with("13.0", stretch)).rows[0].outcome),
         [Held, NotComparable]
     );
+    assert_eq!(
+        ["2.11.0", "2.11.0+cpu", "2.11.1"]
+            .map(|other| diff(&with("2.11.0+cu130", 1.0), &with(other, 1.2)).rows[0].outcome),
+        [Broken, NotComparable, NotComparable]
+    );
 }
 
 #[test]

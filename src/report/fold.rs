@@ -1,0 +1,63 @@
+//! Which numbers of a long table lead, and which are folded away. Every format that folds does it alike.
+
+use crate::record::{Class, Kind, Promise};
+use crate::verdict::{Outcome, Row};
+
+/// Up to this many numbers keep the author's order, and none is folded.
+const UNFOLDED: usize = 16;
+const MOST_LEADING: usize = 30;
+
+/// What decides a number's place.
+#[derive(Clone, Copy)]
+pub struct Weight {
+    pub outcome: Outcome,
+    timing: bool,
+    /// It says little while all is well.
+    detail: bool,
+}
+
+impl Weight {
+    fn new(name: &str, kind: Kind, class: Class, outcome: Outcome) -> Weight {
+        let last = name.rsplit('.').next().unwrap_or_default();
+        let detail = (kind == Kind::Code && !matches!(last, "registers" | "blocks"))
+            || (class == Class::NotPromised && last == "p99");
+        Weight { outcome, timing: kind.is_timing(), detail: detail && outcome >= Outcome::Held }
+    }
+
+    /// `outcome` is its worst on any board.
+    pub fn of_row(row: &Row, outcome: Outcome) -> Weight {
+        Weight::new(&row.name, row.kind, row.class, outcome)
+    }
+
+    /// A promise is placed as if it had held.
+    pub fn of_promise(promise: &Promise) -> Weight {
+        let outcome = if promise.class == Class::NotPromised { Outcome::Unjudged } else { Outcome::Held };
+        Weight::new(&promise.name, promise.kind, promise.class, outcome)
+    }
+}
+
+/// Puts the troubled numbers first, then the timings, then the rest, and returns how many lead.
+pub fn arrange<T>(numbers: &mut [T], weigh: impl Fn(&T) -> Weight) -> usize {
+    if numbers.len() <= UNFOLDED {
+        return numbers.len();
+    }
+    numbers.sort_by_cached_key(|number| {
+        let weight = weigh(number);
+        (weight.detail, weight.outcome, !weight.timing)
+    });
+    numbers.iter().take(MOST_LEADING).take_while(|number| !weigh(number).detail).count()
+}
+
+/// The promises in that order, and how many of them lead.
+pub fn promises(promises: &[Promise]) -> (Vec<&Promise>, usize) {
+    let mut ordered: Vec<&Promise> = promises.iter().collect();
+    let leading = arrange(&mut ordered, |promise| Weight::of_promise(promise));
+    (ordered, leading)
+}
+
+/// `3 broken, 120 held`, in the words that `name` gives.
+pub fn tally(outcomes: impl Iterator<Item = Outcome>, name: impl Fn(Outcome) -> String) -> String {
+    let mut counts = std::collections::BTreeMap::new();
+    outcomes.for_each(|outcome| *counts.entry(outcome).or_insert(0) += 1);
+    counts.iter().map(|(outcome, count)| format!("{count} {}", name(*outcome))).collect::<Vec<_>>().join(", ")
+}
