@@ -22,7 +22,7 @@ use crate::record::{Promise, Record, Samples};
 use crate::report::json::Report;
 use crate::report::{Sheet, Side, View, csv, explain, html, markdown, sarif, terminal};
 use crate::source::{Objects, Selection, Tree};
-use crate::{files, toolchain, verdict};
+use crate::{files, machine, oracle, toolchain, verdict};
 
 const DIVIDER: &[u8] = b"\n====\n";
 const DTYPES: [Dtype; 10] = {
@@ -57,15 +57,17 @@ pub fn readers(input: &[u8]) -> bool {
         .is_some()
 }
 
-/// What an author writes. The second part is what the plan's commands print, or the source that `forbid` scans.
+/// What an author or a board writes. The second part is what the plan's commands print, or the source that `forbid` scans.
 pub fn manifest(input: &[u8]) -> bool {
     let parts = parts(input);
     let (text, second) = (String::from_utf8_lossy(parts[0]), parts.get(1).copied().unwrap_or_default());
     let written = Manifest::parse(&text, "kernelseal.toml").and_then(|manifest| Plan::new(manifest, "a/b"));
     let planned = written.or_else(|_| Plan::from_json(parts[0])).map(|plan| follow(&plan, second)).is_ok();
-    let _ = toolchain::split_signature(&text);
+    let _ = (toolchain::split_signature(&text), toolchain::definition_line(&String::from_utf8_lossy(second), &text));
     planned
         | formula(&text)
+        | oracle::Case::parse(&text).is_ok()
+        | machine::reads_as_a_boards_file(&text)
         | DTYPES.iter().any(|dtype| npy::parse(input.to_vec(), *dtype).is_ok())
         | NamedKey::parse_list(input).is_ok_and(|keys| !keys.is_empty())
 }

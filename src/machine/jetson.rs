@@ -262,7 +262,7 @@ impl Jetson {
 }
 
 /// The size of a list such as `0-3,5`.
-fn count_cpus(list: &str) -> u32 {
+pub(super) fn count_cpus(list: &str) -> u32 {
     let size = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         Some(u32::from(last.parse::<u16>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
@@ -271,7 +271,7 @@ fn count_cpus(list: &str) -> u32 {
 }
 
 /// The release on the first line: `# R36 (release), REVISION: 4.3, …` is 36.4.3.
-fn l4t(text: &str) -> Option<String> {
+pub(super) fn l4t(text: &str) -> Option<String> {
     let line = text.lines().next()?;
     let major: u32 = line.split_whitespace().find_map(|word| word.strip_prefix('R')?.parse().ok())?;
     Some(format!("{major}.{}", line.split_once("REVISION:")?.1.split(',').next()?.trim()))

@@ -220,6 +220,12 @@ fn board_id(root: &Sysroot, uuid: Option<String>, model: Option<String>) -> Read
     Ok(files::sha256(&[&salt, marks.join("\n").as_bytes()].concat())[..16].into())
 }
 
+/// Gives the fuzzer every parser of a Jetson's files.
+#[cfg(any(test, fuzzing))]
+pub fn reads_as_a_boards_file(text: &str) -> bool {
+    !nvpmodel::parse(text).is_empty() | jetson::l4t(text).is_some() | (jetson::count_cpus(text) > 0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -16,7 +16,7 @@ pub fn modes(root: &Sysroot) -> Reading<Vec<Mode>> {
     Ok(parse(&root.read(CONF)?))
 }
 
-fn parse(conf: &str) -> Vec<Mode> {
+pub(super) fn parse(conf: &str) -> Vec<Mode> {
     let mode = |line: &str| {
         let fields = line.trim().strip_prefix('<')?.trim_start().strip_prefix("POWER_MODEL")?.split('>').next()?;
         let field = |key: &str| fields.split_whitespace().find_map(|word| word.strip_prefix(key));

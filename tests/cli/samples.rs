@@ -83,6 +83,17 @@ fn real_pairs_of_result_files_raise_no_false_alarm() {
 }
 
 #[test]
+#[ignore = "needs ../shared/certificates"]
+fn a_t4_certificate_is_intact_and_its_timings_are_not_comparable_with_an_h100s() {
+    let (certificate, bundle) =
+        (shared("../certificates/computelab-t4.json"), project("artifacts/overlap/h100-b.kseal"));
+    let ran = Scratch::new().run(&format!("check {certificate} --against {bundle} --format json")).exits(3);
+    assert_eq!((&ran.json()["intact"], &ran.json()["verdict"]), (&true.into(), &"undecided".into()));
+    assert_eq!(ran.those("outcome", "not-comparable"), ["before", "after", "ratio"]);
+    assert_eq!(ran.those("outcome", "held"), ["correctness"]);
+}
+
+#[test]
 #[ignore = "needs ../shared/samples and nvcc"]
 fn sarif_fits_the_standards_schema() {
     let scratch = Scratch::with(&[
