@@ -167,14 +167,14 @@ pub fn check(arguments: &Check) -> Result<Exit> {
             }
         }
     };
+    let subjects = sheet.side.record.subject.as_ref().zip(side.record.subject.as_ref());
+    let other_subject = subjects.is_some_and(|(certified, ran)| !certified.is_same(ran));
     let comparison = match other_issuer {
         Some(_) => {
             side.record = foreign::in_its_terms(&side.record, &map)?;
             verdict::compare_sources(sheet.claims(), &side.record, same_file)
         }
-        None if folder(&side).is_some_and(|other| folder(&sheet.side) != Some(other)) => {
-            verdict::compare_sources(sheet.claims(), &side.record, Some(false))
-        }
+        None if other_subject => verdict::compare_sources(sheet.claims(), &side.record, Some(false)),
         None => verdict::compare(sheet.claims(), &side.record),
     };
     let (same_source, verdict) = (comparison.same_source, comparison.verdict());
@@ -229,7 +229,9 @@ fn answers(sheet: &Sheet, other_issuer: Option<&Computelab>, same_source: Option
     let wanted = source_of(sheet, other_issuer);
     let source = match (same_source, other_issuer) {
         (Some(true), _) => format!("matches {wanted}"),
-        (Some(false), None) => format!("does not match; it needs {wanted} (--at runs another commit)"),
+        (Some(false), None) => {
+            format!("does not match; it needs {wanted}, run as it was certified (--at runs another commit)")
+        }
         (Some(false), Some(_)) => format!("does not match; it needs {wanted}"),
         (None, None) => format!("unmatched; it needs {wanted}, and this run names none"),
         (None, Some(_)) => format!("unmatched; give --source, {wanted}"),

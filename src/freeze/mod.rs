@@ -18,7 +18,7 @@ use crate::machine::Machine;
 use crate::manifest::Plan;
 use crate::measure::{Measurer, Purpose, Workspace};
 use crate::process::interrupt;
-use crate::record::{Promise, Record};
+use crate::record::{Class, Kind, Promise, Record};
 use crate::source::{self, Packed, Selection};
 use crate::{oracle, progress, verdict};
 
@@ -59,6 +59,12 @@ pub fn freeze(committed: &Committed, machine: &Machine, sealing: &Sealing<'_>) -
         record.require_correct()?;
         let promises = verdict::promises(&record);
         require_declared_classes(&record, &promises)?;
+
+        let mut timings = promises.iter().filter(|promise| matches!(promise.kind, Kind::Time | Kind::Rate)).peekable();
+        if timings.peek().is_some() && timings.all(|promise| promise.class == Class::NotPromised) {
+            progress::warn("no time or rate is promised, so a re-run of any speed will reproduce this bundle");
+            progress::say("  the table gives the reasons; `[numbers]` in a manifest can declare one within-noise");
+        }
 
         progress::step("Sealing");
         let supersedes = superseded.map(|old| Supersedes { date: record.date.clone(), ..old });

@@ -159,10 +159,10 @@ impl Jetson {
             .take("cpus_online", self.root.read("/sys/devices/system/cpu/online").map(|list| count_cpus(&list)));
         let cores = self.root.list("/sys/devices/system/cpu", "cpu").into_iter().map(|core| format!("{core}/cpufreq"));
         let policies = cores.chain(self.root.list("/sys/devices/system/cpu/cpufreq", "policy"));
-        let highest = crate::stats::max(
-            policies.filter_map(|folder| self.root.number(&format!("{folder}/scaling_max_freq")).ok()),
-        );
-        let highest = highest.filter(|khz| *khz > 0.0).map(|khz| khz / 1e3);
+        let read = policies.filter_map(|folder| self.root.number(&format!("{folder}/scaling_max_freq")).ok());
+        let caps: Vec<f64> = read.filter(|khz| *khz > 0.0).map(|khz| khz / 1e3).collect();
+        let highest = crate::stats::max(caps.iter().copied());
+        conditions.slowest_cpu_cap_mhz = caps.into_iter().reduce(f64::min).filter(|lowest| Some(*lowest) != highest);
         conditions.cpu_clock_cap_mhz =
             conditions.take("cpu_clock_cap_mhz", highest.ok_or("no CPU gives its scaling_max_freq".into()));
     }

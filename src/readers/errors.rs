@@ -35,7 +35,7 @@ fn is_runtime_error(line: &str) -> bool {
     );
     let Some(found) = library.captures(line) else {
         return regex!(
-            r"(?:^|[0-9:] +)(?:Segmentation fault|Bus error)(?:$|:|  | \()|\(core dumped\)|CUDA out of memory|OutOfMemoryError:|^terminate called "
+            r"(?:^|[0-9:] +)(?:Segmentation fault|Bus error)(?:$|:|  | \()|\(core dumped\)|CUDA out of memory|OutOfMemoryError:|^terminate called |(?i:too many resources requested for launch|invalid configuration argument|invalid device function|kernel launch failed(?:$|[.!]|: [a-z]))"
         )
         .is_match(line);
     };
@@ -55,11 +55,17 @@ fn is_wrong_answer(line: &str) -> bool {
     let complains = regex!(
         r"(?i)(?:^|[\[\]:-])\s*(?:error|fatal)[\]:!]+\s*(?:[a-z].*)?(?-u:\b)(?:mismatch(?:es|ed)?|differs?|incorrect|wrong|not (?:close|equal))(?-u:\b)|^\W*(?:results?|outputs?) differs?(?: from| at|[.!]*$)"
     );
+    let places_it = regex!(
+        r"(?i)^\W*(?:error|divergence)(?-u:\b).*(?-u:\b)(?:(?:expected|should|ref)\W+-?[0-9].*(?:got|is|actual|found)|got\W+-?[0-9].*expected)\W+[0-9]"
+    );
+    let judges = regex!(
+        r"(?i)(?:results?|outputs?|tensors|matrices) (?:are |is )?not (?:all ?)?(?:close|equal|identical)\W*$|(?:verification|validation|check|test) (?:was )?unsuccessful|^\W*nans? (?:detected|found)(?: in [^:=?]*|\W*)$|^\W*(?:results?|outputs?) contains? (?:nan|inf)s?[.!]*$|\|\w+ ?- ?\w+\| ?[:=] *-?(?:nan|inf)(?-u:\b)|[:(]\s*(?:incorrect|wrong)[)!.]*\s*$|(?:correctness|[0-9] ?\S*s)\s+❌\s*$"
+    );
     let takes_it_back = regex!(
         r"(?i)(?-u:\b)(?:no|0|zero|none|not|version|driver) (?:\w+ )?(?:mismatch|differ|incorrect|wrong)|(?:mismatch\w*|incorrect|wrong)(?: count)?\s*[:=]?\s*0\s*(?:$|[,;)])|differs? .*by (?:at most|less)|within tol"
     );
     regex!(r"^(?:E +)?AssertionError(?:$|:)|Assertion [`'].*' failed|Tensor-likes are not ").is_match(line)
-        || complains.is_match(line) && !takes_it_back.is_match(line)
+        || [complains, places_it, judges].iter().any(|says| says.is_match(line)) && !takes_it_back.is_match(line)
 }
 
 /// Whether a label names a distance from the right answer, and its figure is NaN or infinite.
@@ -69,8 +75,9 @@ pub fn is_unbounded(label: &str, text: &str) -> bool {
         return false;
     }
     let label = words(label);
-    let is_distance =
-        Words("err error diff difference residual resid rmse mse mae ulp ulps maxerr maxdiff relerr abserr linf");
+    let is_distance = Words(
+        "err error diff difference discrepancy residual resid rmse mse mae ulp ulps maxerr maxdiff relerr abserr linf",
+    );
     let is_another = Words(
         "tol tolerance atol rtol threshold limit bound allowed expected initial best std standard psnr snr time speedup norm_type ord",
     );

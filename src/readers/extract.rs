@@ -8,7 +8,7 @@ use super::page::{self, Page};
 use super::{Reading, failures, summary, verdicts};
 use crate::manifest::probe::{Locator, Probe};
 use crate::record::{Failure, Kind, Number, Scalar};
-use crate::units;
+use crate::{stats, units};
 
 pub fn extract(probes: &[Probe], runs: &[Vec<Page>]) -> Reading {
     let mut reading = Reading::default();
@@ -223,8 +223,7 @@ fn add_tool_facts(reading: &mut Reading, runs: &[Vec<Page>]) {
 }
 
 pub fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+    (!values.is_empty()).then(|| stats::quantile_of(&mut values, 0.5))
 }
 
 fn formats(probes: &[Probe]) -> String {

@@ -60,7 +60,7 @@ impl Collected {
         covered.iter().filter(|line| **line < page.lines.len()).for_each(|line| open[*line] = false);
         self.add_tables(page, &mut open);
         let suspect = regex!(
-            r"(?i)fail|match|correct|wrong|error|false|valid|illegal|not |n't|passed|verif|assert|fault|differ|misaligned|kernel image|core dumped|out of memory|terminate|fatal|[:=]\s*no|nan|inf|[❌✗✘]"
+            r"(?i)fail|match|correct|wrong|error|false|valid|illegal|not |n't|passed|verif|assert|fault|differ|misaligned|kernel image|core dumped|out of memory|terminate|fatal|diverge|unsuccessful|too many resources|[:=]\s*no|nan|inf|[❌✗✘]"
         );
         for line in
             page.lines.iter().zip(open).filter(|(line, open)| *open && suspect.is_match(line)).map(|(line, _)| line)
@@ -160,7 +160,8 @@ fn in_line(line: &str) -> Option<String> {
         let (_, [passed, all]) = found.extract();
         return (passed != all && !line.contains('[')).then(String::new);
     }
-    if passes(&tokens) || regex!(r"(?i)warn|optional|allowed|tolerated").is_match(line) {
+    let is_excused = regex!(r"(?i)warn|optional|allowed|tolerated|[a-z] [0-9]+ failed.*(?:skipping|trying)");
+    if passes(&tokens) || is_excused.is_match(line) {
         return None;
     }
     if tokens.iter().any(|token| token.is("❌✗✘")) && regex!(r"(?i)differ|match|test|check|verif").is_match(line) {

@@ -48,7 +48,10 @@ pub fn in_line(tokens: &[Token], at: usize) -> Option<bool> {
     let negated = is_negated(before);
     let has_subject = |tokens: &[Token]| tokens.iter().any(|t| t.part == Part::Word && SUBJECT.any(&words(t.text)));
     let ends = after.iter().all(|token| token.part == Part::Punctuation);
-    let reports = if says(after.first(), "to") {
+    let goes_on = after.iter().any(|token| says(Some(token), "skipping retrying trying falling"));
+    let reports = if goes_on && !loud && !has_subject(before) {
+        false
+    } else if says(after.first(), "to") {
         !passed && (says(after.get(1), "verify validate match") || says(before.last(), "test"))
     } else if loud {
         true

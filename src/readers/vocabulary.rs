@@ -37,6 +37,9 @@ const LOWEST: Words = Words("min minimum lowest");
 const HIGHEST: Words = Words("max maximum highest peak");
 const SPREAD: Words =
     Words("std stddev stdev sd sigma σ deviation dev variance var cv iqr mad noise stderr sem spread ci");
+/// Beside these, an error or a difference in per cent is of a timing.
+const UNCERTAINTY: Words =
+    Words("std standard time times timing latency throughput bandwidth speed perf diff difference");
 const UNSTEADY: Words = Words("jitter range");
 const START_UP: Words =
     Words("build built compile compilation compiling startup warmup warming autotuning saved saving wrote");
@@ -59,7 +62,7 @@ const SETTING: Words = Words(
      threads warp warps workgroup groups group stages stride offset streams workers procs ranks rank cores sms sps sm mp \
      multiprocessors cpus gpus gpu devices device devs bytes bits bus cache memory mem resolution precision dtype \
      warmup config kernel level mode port arch major minor flops flop ops params parameters nnz root calls frames \
-     problem order radius unroll split ctx context nx ny nz number num id index idx code year",
+     problem order radius unroll split ctx context nx ny nz number num id index idx code year commit revision",
 );
 const COUNTER: Words = Words("iter iteration it run rep repeat repetition trial step round epoch sample attempt frame");
 const PASSING: Words =
@@ -175,7 +178,7 @@ pub fn is_set_up(key: &str) -> bool {
 pub fn names_tactic(key: &str) -> bool {
     let words = words(key);
     let mut rest = words.iter().rev().skip_while(|word| Words("name id used chosen selected").has(word));
-    rest.next().is_some_and(|word| Words("tactic algorithm algo variant kernel").has(word))
+    rest.next().is_some_and(|word| Words("tactic algorithm algo variant kernel backend impl").has(word))
 }
 
 pub fn names_digest(key: &str) -> bool {
@@ -195,7 +198,7 @@ pub fn sense(context: &[&str], key: &str, unit: &str, whole: bool) -> Sense {
     }
     let unit = if unit.is_empty() { unit_in(key).unwrap_or_default() } else { unit.into() };
     let sense = by_label(&own, &near, unit, whole);
-    let bare = is_bare_statistic(key);
+    let bare = is_bare_statistic(key) && !is_deviation_from_reference(&own);
     if !bare
         && !matches!(&sense, Sense::Result(meaning) if meaning.unit.is_empty() && meaning.kind != Some(Kind::Ratio))
     {
@@ -253,6 +256,9 @@ fn by_label(own: &[String], near: &[String], unit: String, whole: bool) -> Sense
     if !matches!(unit.as_str(), "" | "%" | "x") {
         return Sense::Setting;
     }
+    if is_deviation_from_reference(own) || unit == "%" && ERROR.any(own) && !UNCERTAINTY.any(own) && !RATIO.any(own) {
+        return result(Some(Kind::Residual), None);
+    }
     if RATIO.any(own) || unit == "x" && !whole || unit == "%" && (WEAK_RATIO.any(own) || RATE.any(own) || TIME.any(own))
     {
         return result(Some(Kind::Ratio), SPREAD.any(own).then_some(SCATTER));
@@ -265,6 +271,11 @@ fn by_label(own: &[String], near: &[String], unit: String, whole: bool) -> Sense
         None if !whole && WEAK_RATIO.any(own) => result(Some(Kind::Ratio), None),
         None => result(None, SPREAD.any(own).then_some(SCATTER)),
     }
+}
+
+/// `max deviation` is from the right answer, where a deviation alone is from the mean.
+fn is_deviation_from_reference(own: &[String]) -> bool {
+    Words("deviation discrepancy").any(own) && HIGHEST.any(own) && ![TIME, RATE].iter().any(|list| list.any(own))
 }
 
 /// What one word of a label without a unit decides. The last word that decides anything wins.
@@ -284,6 +295,7 @@ fn by_word(word: &str, own: &[String], near: &[String], whole: bool) -> Option<S
         _ if ERROR.has(word) => result(Kind::Residual, None),
         _ if SENSOR.has(word) => result(Kind::Ratio, Some(STATE)),
         "factor" | "scale" | "version" => Some(Sense::Setting),
+        "build" if whole && own.len() == 1 => Some(Sense::Setting),
         "result" | "sum" | "answer" if !measured => Some(Sense::Result(Meaning::default())),
         _ if measured && (after_per || !whole) => None,
         _ if COUNTER.has(word) && whole => Some(Sense::Passing),

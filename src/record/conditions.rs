@@ -38,6 +38,8 @@ readings! {
         memory_clock_cap_mhz: f64,
         /// Read on a Jetson only.
         cpu_clock_cap_mhz: f64,
+        /// Present where some of a Jetson's CPUs are capped lower than that.
+        slowest_cpu_cap_mhz: f64,
         /// Read on a Jetson only, whose mode may switch some off.
         cpus_online: u32,
         /// The lowest clock that a Jetson's governor may choose.

@@ -67,6 +67,18 @@ pub struct Subject {
     pub shapes: Vec<String>,
 }
 
+impl Subject {
+    /// Whether the two ran the same thing in the same folder. `./a.sh` and `sh a.sh` are one command.
+    pub fn is_same(&self, other: &Subject) -> bool {
+        let plain = |subject: &Subject| -> Vec<String> {
+            let words = subject.shapes.iter().flat_map(|shape| shape.split([' ', '`']));
+            let telling = words.filter(|word| !matches!(*word, "" | "sh" | "bash" | "python" | "python3"));
+            telling.map(|word| word.trim_start_matches("./").into()).collect()
+        };
+        self.folder == other.folder && plain(self) == plain(other)
+    }
+}
+
 /// Something that makes the numbers worthless, however well they agree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {

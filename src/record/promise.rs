@@ -48,6 +48,9 @@ pub struct Bands {
     /// The standard error that the samples alone would suggest: the floor of the noise.
     pub sample_standard_error: f64,
     pub run_medians: Vec<f64>,
+    /// For a computed result that a run prints several times: its least and its greatest sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<[f64; 2]>,
     /// For a difference: the summed size of its operands, which is what a change of clock acts on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operand_size: Option<f64>,

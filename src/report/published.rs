@@ -109,7 +109,7 @@ pub fn warnings(view: &View) -> Vec<String> {
     all.extend(untrusted.then(|| "The signer is not trusted, and anyone can sign.".into()));
     if view.reruns.is_empty() {
         let sysroot = original.record.conditions.sysroot;
-        all.extend(sysroot.map(|_| "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.".into()));
+        all.extend(sysroot.map(|_| words::SYSROOT.into()));
         all.extend(original.record.failures.iter().map(|found| format!("{}: {}", found.name, failure(found))));
     }
     all

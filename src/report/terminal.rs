@@ -83,12 +83,7 @@ fn sheet(sheet: &Sheet, style: Style) -> String {
     let record = &sheet.side.record;
     let mut out = wrap("", &format!("{}: {}", words::title(&sheet.side), words::tally(&sheet.promises)));
     out += &wrap("", &words::citation(record));
-    out.extend(
-        record
-            .conditions
-            .sysroot
-            .map(|_| wrap("", "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.")),
-    );
+    out.extend(record.conditions.sysroot.map(|_| wrap("", words::SYSROOT)));
     if let Some(seal) = &sheet.side.seal {
         out += &wrap("", &format!("Signed with {}", words::signer(seal)));
         out.extend(words::lineage(seal).iter().map(|line| wrap("", line)));

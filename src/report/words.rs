@@ -14,6 +14,8 @@ const LADDERS: [&[&str]; 3] = [
     &["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s"],
 ];
 
+pub const SYSROOT: &str = "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.";
+
 /// Four significant digits.
 pub fn digits(value: f64) -> String {
     let text = match value.abs() {
@@ -173,8 +175,7 @@ pub fn warnings(original: &Side, rerun: &Side, comparison: &Comparison) -> Vec<S
         a.subject.as_ref().zip(b.subject.as_ref()).and_then(|(first, second)| other_subject(first, second)),
         (unknown(&a.conditions) && unknown(&b.conditions))
             .then(|| "Neither file records its conditions, so the numbers are judged as if they were the same.".into()),
-        (a.conditions.sysroot.is_some() || b.conditions.sysroot.is_some())
-            .then(|| "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.".into()),
+        (a.conditions.sysroot.is_some() || b.conditions.sysroot.is_some()).then(|| SYSROOT.into()),
         (original.seal.as_ref().zip(rerun.seal.as_ref()).is_some_and(|(a, b)| a.id == b.id))
             .then(|| "This compares a record with itself; nothing was run again.".into()),
     ]
@@ -298,7 +299,7 @@ pub fn setting(original: &Side, rerun: &Side, comparison: &Comparison) -> Option
         let what = if !gpu {
             "CPU"
         } else if a.conditions.gpu_clock_cap_mhz.is_some() {
-            "mode and clocks"
+            if a.conditions.power_mode.is_some() { "mode and clocks" } else { "clocks, mode unknown" }
         } else {
             "chip"
         };

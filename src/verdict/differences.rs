@@ -131,10 +131,13 @@ pub fn differences(a: &Conditions, b: &Conditions) -> Vec<Difference> {
     if watts(a).is_none() || watts(a) != watts(b) {
         note(PowerMode, mode, a.power_mode.clone(), b.power_mode.clone());
     }
+    let uneven = a.slowest_cpu_cap_mhz.or(b.slowest_cpu_cap_mhz).is_some();
+    let slowest = |side: &Conditions| side.slowest_cpu_cap_mhz.or(side.cpu_clock_cap_mhz).filter(|_| uneven);
     for (topic, label, first, second) in [
         (GpuClockCap, "GPU clock cap", a.gpu_clock_cap_mhz, b.gpu_clock_cap_mhz),
         (MemoryClockCap, "memory clock cap", a.memory_clock_cap_mhz, b.memory_clock_cap_mhz),
         (CpuClockCap, "CPU clock cap", a.cpu_clock_cap_mhz, b.cpu_clock_cap_mhz),
+        (CpuClockCap, "clock cap of the slowest CPU", slowest(a), slowest(b)),
     ] {
         if first.zip(second).is_none_or(|(first, second)| (first - second).abs() > SAME_CAP_MHZ) {
             let mhz = |cap: f64| format!("{cap:.0} MHz");

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use super::estimate::{Numbers, Space};
 use super::excuse::Sides;
-use super::timing::Trial;
+use super::promise::sample_range;
+use super::timing::{Trial, Working};
 use super::{Comparison, Outcome, Row, differences};
 use crate::record::{Claims, Class, Failure, Kind, Number, Promise, Record, Scalar, Timer};
-use crate::units;
+use crate::{stats, units};
 
-/// One run of a computed result may pass its band by this many times the original's largest deviation.
+/// One sample of a computed result may pass its band by this many times the original's largest deviation.
 const STRAY_RESULT: f64 = 10.0;
 
 pub fn compare(claims: Claims<'_>, rerun: &Record) -> Comparison {
@@ -193,17 +194,9 @@ impl Judge<'_> {
         let (outcome, reason, working) = trial.judge();
         let working = row.working.insert(working);
         if !promise.kind.is_timing() {
-            // A stray run of a timing is the machine's doing. Of a computed result, it is the program's.
-            let farthest = |runs: &[f64]| {
-                runs.iter().copied().max_by(|a, b| (a - trial.value).abs().total_cmp(&(b - trial.value).abs()))
-            };
-            let reach = working.band.width * (1.0 + 1e-9)
-                + STRAY_RESULT * farthest(&working.original.run_medians).map_or(0.0, |run| (run - trial.value).abs());
-            if let Some(stray) = farthest(&working.rerun_run_medians)
-                .filter(|run| outcome != Outcome::Broken && (run - trial.value).abs() > reach)
-            {
+            if let Some(stray) = stray(number, trial, working).filter(|_| outcome != Outcome::Broken) {
                 return self
-                    .unless_excused(promise, format!("one run gave {}, far outside the band", Scalar::Number(stray)));
+                    .unless_excused(promise, format!("it was once {}, far outside the band", Scalar::Number(stray)));
             }
             return if outcome == Outcome::Broken { self.unless_excused(promise, reason) } else { (outcome, reason) };
         }
@@ -223,6 +216,15 @@ impl Judge<'_> {
         let (outcome, reason) = excused.unwrap_or((outcome, reason));
         (outcome, [vec![reason], self.sides.evidence(promise, trial.value, working)].concat().join("; "))
     }
+}
+
+/// A stray sample of a timing is the machine's doing. Of a computed result it is the program's, and may be a race.
+fn stray(number: &Number, trial: &Trial<'_>, working: &Working) -> Option<f64> {
+    let away = |sample: &f64| (sample - trial.value).abs();
+    let seen = working.original.run_medians.iter().chain(working.original.range.iter().flatten());
+    let reach = working.band.width * (1.0 + 1e-9) + STRAY_RESULT * stats::max(seen.map(away)).unwrap_or(0.0);
+    let ends = sample_range(number)?.map(|sample| sample * trial.space.factor);
+    ends.into_iter().max_by(|a, b| away(a).total_cmp(&away(b))).filter(|sample| away(sample) > reach)
 }
 
 fn convert(value: &Scalar, factor: f64) -> Scalar {

@@ -139,6 +139,12 @@ fn scatter(estimate: &Estimate) -> f64 {
     noise(estimate.error * (runs as f64 / counted as f64).sqrt(), counted)
 }
 
+pub fn sample_range(number: &Number) -> Option<[f64; 2]> {
+    let samples = number.samples();
+    let all = || samples.iter().flatten().copied();
+    Some([all().reduce(f64::min)?, stats::max(all())?])
+}
+
 /// For a difference, the summed size of its operands.
 fn operand_size(numbers: &Numbers<'_>, number: &Number) -> Option<f64> {
     let subtracts = number.kind != Kind::Rate && Formula::parse(number.formula.as_ref()?).ok()?.subtracts();
@@ -172,6 +178,7 @@ fn bands(numbers: &Numbers<'_>, number: &Number, estimate: &Estimate) -> Result<
         raw_standard_error: estimate.raw_error * stretch,
         sample_standard_error: estimate.floor * stretch,
         run_medians: estimate.medians.iter().map(|median| space.natural(*median)).collect(),
+        range: sample_range(number).filter(|_| !number.kind.is_timing() && number.runs.iter().any(|run| run.len() > 1)),
         operand_size,
         resolution: number.resolution,
         assumed,

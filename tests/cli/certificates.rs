@@ -65,6 +65,8 @@ fn check_exits_0_only_when_trusted_from_the_same_source_and_holding() {
     check(".").exits(0).says("Source: matches");
     check("-- ./bench.sh").exits(0);
     check("-- sh bench.sh").exits(0).says("Something else was run");
+    let imitation = check(&format!("--format json -- sh {}", scratch.outside("say").display())).exits(3).json();
+    assert_eq!((&imitation["verdict"], &imitation["same_source"]), (&"reproduced".into(), &false.into()));
     scratch.sh("mkdir other");
     assert_ne!(check("other -- ../bench.sh").code, 0);
     scratch.sh("$KS rerun ../a.kseal --yes -o ../b.kseal && ./bench.sh > ../log.txt");

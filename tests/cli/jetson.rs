@@ -223,6 +223,13 @@ fn frozen_at_15w_and_rerun_at_25w_gives_the_command_before_it_runs() {
 }
 
 #[test]
+fn one_cpu_with_a_lower_cap_makes_timings_not_comparable() {
+    let scratch = frozen_on(NANO);
+    scratch.write("../root/sys/devices/system/cpu/cpu4/cpufreq/scaling_max_freq", "729600\n");
+    scratch.run("rerun a.kseal --yes").exits(3).says("another clock cap of the slowest CPU: 1498 MHz → 730 MHz");
+}
+
+#[test]
 fn a_modes_number_is_looked_up_on_this_board() {
     let mut scratch = frozen_on(NANO);
     Board { modes: &["7W", "25W", "15W"], mode: 1, ..NANO }.install(&mut scratch);

@@ -114,7 +114,9 @@ pub fn rank(context: &[&str], header: &str, cells: &[&str], leads: bool, steady:
     let cell = cells.iter().find(|cell| !cell.is_empty())?;
     let parts = tokens(cell);
     match word_kind(header, cell) {
-        Some(Kind::Tactic) if !leads && !key.iter().any(|word| word == "kernel") => Some(Rank::Circumstance),
+        Some(Kind::Tactic) if !leads && !Words("kernel backend impl").any(&key) => {
+            Some(Rank::Circumstance)
+        }
         Some(Kind::Check | Kind::Value) => None,
         _ if parts.first().is_some_and(|token| token.part == Part::Stamp) => None,
         _ if vocabulary::sense(&[], header, "", false) == Sense::Passing => None,
@@ -130,6 +132,8 @@ pub fn word_kind(key: &str, text: &str) -> Option<Kind> {
         Some(Kind::Check)
     } else if vocabulary::names_digest(key) && regex!("^(?:0x)?[0-9a-fA-F]{6,}$").is_match(text) {
         Some(Kind::Value)
+    } else if names_a_route(key, text) {
+        Some(Kind::Tactic)
     } else {
         let is_choice = match Figure::parse(text, false) {
             Some(figure) => figure.whole && figure.unit.is_empty() && !key.to_lowercase().contains("kernel"),
@@ -137,6 +141,15 @@ pub fn word_kind(key: &str, text: &str) -> Option<Kind> {
         };
         (is_choice && vocabulary::names_tactic(key) && !regex!(r"^[0-9]+\.[0-9]+\.").is_match(text))
             .then_some(Kind::Tactic)
+    }
+}
+
+/// `path: scalar` and `device: cpu` say how the work was done. A file's path and a device's name do not.
+fn names_a_route(key: &str, text: &str) -> bool {
+    match key.to_lowercase().as_str() {
+        "path" | "code path" => regex!("^[A-Za-z][A-Za-z0-9_-]*$").is_match(text),
+        "device" | "using device" => regex!("^(?i:cpu|gpu|cuda(?::0)?)$").is_match(text),
+        _ => false,
     }
 }
 

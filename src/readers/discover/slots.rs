@@ -107,8 +107,11 @@ impl<'a> Line<'a> {
         let is_pair = *at == 2 && after.is_empty() && before[1].is(",;") && !self.tokens[*at].text.contains(',');
         let ends_a_tally = regex!(r"[0-9] (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?) in $")
             .is_match(&self.text[..self.tokens[*at].span.start]);
+        let ends_in_a_distance =
+            regex!(r"\|\w+ ?- ?\w+\| ?[:=] *$").is_match(&self.text[..self.tokens[*at].span.start]);
         let key = match (gap.key.as_str(), figure.unit.as_str()) {
             (_, "s") if ends_a_tally => "total time".into(),
+            (key, "") if ends_in_a_distance => format!("{key} diff"),
             ("real", _) if is_shells => "total time".into(),
             ("", _) if is_pair => before[0].text.into(),
             (key, "%" | "x") | (key @ "", _) if !figure.unit.is_empty() => format!("{key} {}", self.follows(slot)),

@@ -97,3 +97,24 @@ fn a_time_for_another_size_is_missing_but_machine_facts_are_free() {
         assert_eq!(rerun(original, again).numbers.len(), found, "{again}");
     }
 }
+
+#[test]
+fn a_backend_a_path_and_a_device_are_tactics() {
+    for (original, again) in [
+        ("backend: flash_attn", "backend: math"),
+        ("impl: cutlass", "impl: naive"),
+        ("path: tensor-core", "path: scalar"),
+        ("device: cuda", "device: cpu"),
+    ] {
+        assert_rereads(original, again, &[&again.replace(':', " =")]);
+    }
+    assert_reads("path: data.bin\ndevice: NVIDIA H100\nbuild: 3469684\ntime: 1.5 ms", &["time = 1.5 ms"]);
+}
+
+#[test]
+fn a_distance_from_the_reference_is_a_residual_however_it_is_named() {
+    for line in ["max |a-b| = 1.2e-06", "relative error: 0.02%", "max deviation: 1.2e-06"] {
+        let numbers = freeze(&[line; 5]).numbers;
+        assert_eq!((numbers[0].kind, &numbers[0].why), (crate::record::Kind::Residual, &None), "{line}");
+    }
+}

@@ -23,6 +23,8 @@ fn a_librarys_error_or_a_crash_is_a_runtime_error_and_no_number() {
         "cuBLAS error: CUBLAS_STATUS_EXECUTION_FAILED",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
         "Segmentation fault (core dumped)",
+        "Kernel launch failed: too many resources requested for launch",
+        "launch error: invalid configuration argument",
         r#"{"error": "CUDA error: out of memory"}"#,
     ] {
         let found: Vec<_> = failures(line).into_iter().map(|failure| (failure.name, failure.kind)).collect();
@@ -48,6 +50,21 @@ fn a_wrong_answer_is_a_failed_check() {
         "Validation: NO",
         "Correctness: ✗",
         "test 3 marked FAIL",
+        "Error at index 5: expected 3.0, got 0.0",
+        "error at 5: got 0.0 but expected 3.0",
+        "Error! C[00012]=1.0, ref=2.0 error term is > 1e-6",
+        "Divergence! Should 3.12, Is 0.00 (Diff 3.12) at 0",
+        "naive: incorrect",
+        "3 mismatches, skipping the timing",
+        "Verification failed, skipping the timing",
+        "NaN detected in output",
+        "Output contains NaN",
+        "Outputs are not close",
+        "results are NOT equal",
+        "Verification unsuccessful",
+        "correctness ❌",
+        "naive: 5.021 ms ❌",
+        "naive: 5.021 ms (wrong)",
     ]
     .into_iter()
     .filter(|line| !matches!(&failures(line)[..], [only] if only.name != RUNTIME_ERROR));
@@ -80,6 +97,16 @@ fn what_only_resembles_an_error_message_is_none() {
         "Validation enabled: NO",
         "validation: no",
         "ECC: ✗",
+        "NVLink bridges ❌",
+        "No NaN detected in output",
+        "NaN detected: no",
+        "Output contains NaN: False",
+        "error: 1.2e-6, expected 0",
+        "Error vs ref: 1.2e-6, which is fine",
+        "kernel launch failed: 0",
+        "incorrect: 0",
+        "Autotune: config 3 failed (out of resources), skipping",
+        "config 3: too many resources requested for launch, skipping",
     ]
     .into_iter()
     .filter(|line| !failures(line).is_empty());
@@ -93,6 +120,7 @@ fn an_error_that_is_not_finite_is_a_failure() {
         "max error: inf",
         "residual=-nan PASS",
         "max diff NaN",
+        "max |a-b| = nan",
         r#"{"rel_err": NaN}"#,
         "op,err\nadd,nan",
     ] {

@@ -264,3 +264,9 @@ fn a_residual_that_explodes_in_one_run_is_broken() {
     };
     assert_eq!(outcome(residual(1.2e-7), residual(990.0)), Broken);
 }
+
+#[test]
+fn a_residual_that_explodes_in_one_trial_of_a_run_is_broken() {
+    let trials = |last: f64| Number::sampled("error", "", Kind::Residual, vec![vec![1e-6, 2e-6, 2e-6, 2e-6, last]; 5]);
+    assert_eq!([9e-6, 2e-5, 350.0].map(|last| outcome(trials(9e-6), trials(last))), [Held, Held, Broken]);
+}
