@@ -152,9 +152,10 @@ impl Kernel<'_> {
 impl Subject for Kernel<'_> {
     fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
         let (order, mut distinct) = (self.order, Vec::new());
-        self.launch(&order.code, inputs, launches, &mut distinct)?;
         // The delays could push a large shape over its time limit.
         let small = self.row.bench.oracle.as_ref().is_some_and(|oracle| inputs.elements() as u64 <= oracle.elements);
+        // This build goes first. After a launch on the same inputs, shared memory still holds the very values that a
+        // warp which reads too early is looking for.
         if let Some(code) = order.staggered.as_ref().filter(|_| small) {
             match self.launch(code, inputs, 1, &mut distinct) {
                 // This build may need more registers than a block has. That says nothing of the kernel.
@@ -162,6 +163,7 @@ impl Subject for Kernel<'_> {
                 Err(trouble) => return Err(trouble),
             }
         }
+        self.launch(&order.code, inputs, launches, &mut distinct)?;
         let decode = |outputs: &Bytes| {
             inputs.outputs().zip(outputs).map(|(spec, bytes)| decode_all(spec.dtype, bytes)).collect()
         };

@@ -29,6 +29,13 @@ fn on_an_h200_no_timing_is_comparable_and_every_exact_number_holds() {
 }
 
 #[test]
+fn a_slower_fused_kernel_on_a_third_h100_breaks_just_what_it_should() {
+    let ran = diff("day07", "slower").exits(1);
+    assert_eq!(ran.those("outcome", "broken"), ["fused.time", "fused.bandwidth", "speedup"]);
+    assert_eq!(ran.those("outcome", "held").len(), 29);
+}
+
+#[test]
 fn overlaps_certificate_holds_against_the_other_board_once_its_signer_is_trusted() {
     let (scratch, artifacts) = (Scratch::new(), project("artifacts"));
     let check = format!("check '{artifacts}/overlap/certificate.json' --against '{artifacts}/overlap/h100-b.kseal'");
