@@ -114,9 +114,7 @@ pub fn rank(context: &[&str], header: &str, cells: &[&str], leads: bool, steady:
     let cell = cells.iter().find(|cell| !cell.is_empty())?;
     let parts = tokens(cell);
     match word_kind(header, cell) {
-        Some(Kind::Tactic) if !leads && !Words("kernel backend impl").any(&key) => {
-            Some(Rank::Circumstance)
-        }
+        Some(Kind::Tactic) if !leads && !Words("kernel backend impl").any(&key) => Some(Rank::Circumstance),
         Some(Kind::Check | Kind::Value) => None,
         _ if parts.first().is_some_and(|token| token.part == Part::Stamp) => None,
         _ if vocabulary::sense(&[], header, "", false) == Sense::Passing => None,
