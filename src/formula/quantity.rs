@@ -51,8 +51,8 @@ fn binary(operator: Operator, a: Quantity, b: Quantity) -> Result<Quantity> {
     const HIGHEST_POWER: i32 = 8;
     let value = operator.apply(a.value, b.value);
     let (dimension, error) = match operator {
-        Operator::Multiply => (a.dimension.times(b.dimension, 1), (a.error * b.value).hypot(b.error * a.value)),
-        Operator::Divide => (a.dimension.times(b.dimension, -1), a.error.hypot(b.error * value) / b.value.abs()),
+        Operator::Multiply => (a.dimension.times(b.dimension, 1), libm::hypot(a.error * b.value, b.error * a.value)),
+        Operator::Divide => (a.dimension.times(b.dimension, -1), libm::hypot(a.error, b.error * value) / b.value.abs()),
         Operator::Power => {
             let whole = b.value.fract() == 0.0 && b.value.abs() <= f64::from(HIGHEST_POWER);
             if b.dimension != Dimension::NONE || (a.dimension != Dimension::NONE && !whole) {

@@ -200,7 +200,8 @@ impl Precision {
             let (Some(&&(step, digits)), Some(run)) = (pools.get(number.name.as_str()), number.runs.first()) else {
                 continue;
             };
-            let last_digit = format!("1e{}", run[0].abs().log10().floor() + 1.0 - digits as f64).parse().unwrap_or(0.0);
+            let last_digit =
+                format!("1e{}", libm::log10(run[0].abs()).floor() + 1.0 - digits as f64).parse().unwrap_or(0.0);
             finer(number, step.max(last_digit));
         }
     }

@@ -29,8 +29,9 @@ pub fn critical_value(first: usize, second: usize) -> f64 {
     stats::critical_value(CONFIDENCE, freedom)
 }
 
+/// With libm's `hypot`, here and wherever a verdict needs one: the system's rounds otherwise on aarch64 than on x86-64.
 pub fn width(allowance: f64, board: f64, noise: f64) -> f64 {
-    allowance + board.hypot(noise)
+    allowance + libm::hypot(board, noise)
 }
 
 /// How an outcome was reached, in the number's unit. A rate's figures describe its reciprocal, scaled to the rate.
@@ -91,7 +92,8 @@ impl Trial<'_> {
         let longer = if after.len() > before.len() { (after.len() as f64 / before.len() as f64).sqrt() } else { 0.0 };
         let reach = |first: f64, second: f64| {
             let first = if bands.assumed.is_some() { first } else { first.max(second * longer) };
-            width(band.allowance, band.board, t * first.hypot(second)).max(band.width) + bands.assumed.unwrap_or(0.0)
+            width(band.allowance, band.board, t * libm::hypot(first, second)).max(band.width)
+                + bands.assumed.unwrap_or(0.0)
         };
         let working = Working {
             original: bands.clone(),
