@@ -88,8 +88,6 @@ pub fn flag(kernels: &mut [Linted], earlier: &[Linted]) {
 }
 
 fn flags(now: Costs, before: Option<Costs>) -> Vec<Flag> {
-    let figures =
-        |costs: Costs| [costs.registers.into(), costs.spills, costs.local, costs.shared, costs.instructions as u64];
     let kinds = [
         ("lint/registers", "registers", 1.0, false),
         ("lint/spills", "bytes of spills", 1.0, true),
@@ -98,7 +96,7 @@ fn flags(now: Costs, before: Option<Costs>) -> Vec<Flag> {
         ("lint/instructions", "instructions", INSTRUCTION_GROWTH, false),
     ];
     let flag = |(at, (rule, what, growth, unwanted)): (usize, (&'static str, &str, f64, bool))| {
-        let (now, before) = (figures(now)[at], before.map(|before| figures(before)[at]));
+        let (now, before) = (now.figures()[at], before.map(|before| before.figures()[at]));
         match before {
             Some(before) if now as f64 > before as f64 * growth => {
                 Some(Flag { rule, message: format!("went from {before} to {now} {what}"), grew: true })

@@ -13,6 +13,13 @@ pub struct Costs {
     pub instructions: usize,
 }
 
+impl Costs {
+    /// In the order of the fields.
+    pub fn figures(self) -> [u64; 5] {
+        [self.registers.into(), self.spills, self.local, self.shared, self.instructions as u64]
+    }
+}
+
 /// One kernel, as ptxas reports it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Linted {

@@ -22,7 +22,7 @@ pub fn render(view: &View, name: &str) -> Result<String> {
         let mut out: String =
             words::warnings(&view.original.side, side, comparison).iter().map(|warning| wrap("", warning)).collect();
         out.extend((view.reruns.len() > 1).then(|| wrap("", &side.label)));
-        out += &wrap("", &format!("{name} is {}: {}", row.outcome.label().replace('-', " "), row.reason));
+        out += &wrap("", &format!("{name} is {}: {}", super::published::outcome(row.outcome), row.reason));
         out.extend(words::setting(&view.original.side, side, comparison).map(|sentence| wrap("", &sentence)));
         let promise = view.original.promises.iter().find(|promise| promise.name == name);
         out.extend(promise.and_then(|promise| promise.formula.as_ref()).map(|formula| wrap("Formula: ", formula)));

@@ -134,15 +134,9 @@ impl<'a> Report<'a> {
             several => {
                 let comparisons: Vec<_> =
                     several.iter().map(|rerun| Report::comparison(&view.original, rerun)).collect();
-                let any = |verdict: Option<Verdict>| comparisons.iter().any(|report| report.verdict == verdict);
-                let verdict = match (any(Some(Verdict::Broken)), any(Some(Verdict::Undecided)) || any(None)) {
-                    (true, _) => Verdict::Broken,
-                    (_, true) => Verdict::Undecided,
-                    _ => Verdict::Reproduced,
-                };
                 let whole = Report::identity(&view.original.side);
                 Report {
-                    verdict: Some(verdict),
+                    verdict: Some(super::published::overall(view).0),
                     comparisons: Some(comparisons),
                     spread: Some(words::spreads(view)),
                     original_conditions: whole.conditions,

@@ -2,18 +2,16 @@
 
 use super::sarif::{self, Finding, Level};
 use super::text::{Line, table, wrap};
-use crate::record::{Costs, Flag, Linted};
+use crate::record::{Flag, Linted};
 
 pub fn text(kernels: &[Linted]) -> String {
-    let figures =
-        |costs: Costs| [costs.registers.into(), costs.spills, costs.local, costs.shared, costs.instructions as u64];
     let mut lines = vec![Line {
         name: "kernel".into(),
         cells: ["registers", "spills", "local", "shared", "instructions"].map(String::from).into(),
         ..Line::default()
     }];
     for kernel in kernels {
-        let pairs = figures(kernel.before.unwrap_or(kernel.costs)).into_iter().zip(figures(kernel.costs));
+        let pairs = kernel.before.unwrap_or(kernel.costs).figures().into_iter().zip(kernel.costs.figures());
         let cells = pairs
             .map(|(before, now)| if before == now { now.to_string() } else { format!("{before} → {now}") })
             .collect();

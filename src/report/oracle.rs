@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::sarif::{self, Finding, Level};
+use super::words::plural;
 use super::wrap;
 use crate::progress::inert;
 use crate::record::{Correctness, FailureKind};
@@ -56,7 +57,6 @@ impl Verdict {
     fn text(&self) -> String {
         let (bench, check) = (inert(&self.bench), &self.check);
         let Some(flaw) = &self.failure else {
-            let plural = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
             let (cases, shapes) = (plural(self.cases, "case"), plural(check.shapes.len(), "shape"));
             let (error, bound) = (check.largest_error.unwrap_or(0.0), check.bound.as_deref().unwrap_or_default());
             return format!("✓ {bench}: {cases} on {shapes}, {:.1} s\n", self.seconds)

@@ -129,7 +129,7 @@ fn promise_cell(row: &Row, scale: &Scale, footnotes: &mut Footnotes) -> String {
         }
         Outcome::Held => String::new(),
         Outcome::Unjudged => footnotes.mark(&row.reason),
-        outcome => footnotes.mark(&format!("{}: {}", outcome.label().replace('-', " "), row.reason)),
+        outcome => footnotes.mark(&format!("{}: {}", published::outcome(outcome), row.reason)),
     };
     format!("{} {note}", clip(&scale.promise(row.class, row.band, row.original.as_ref()), VALUE_WIDTH))
         .trim_end()

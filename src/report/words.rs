@@ -126,7 +126,7 @@ pub fn title(side: &Side) -> String {
     side.record.commit.as_ref().map_or_else(|| name.clone(), |commit| format!("{name} @ {}", short(commit)))
 }
 
-fn plural(count: usize, noun: &str) -> String {
+pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
