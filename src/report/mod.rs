@@ -81,9 +81,8 @@ impl Sheet {
     pub fn judge(&self, side: Side) -> Rerun {
         let mut comparison = verdict::compare(self.claims(), &side.record);
         // `freeze` would have stopped at such a number, so a result file's comparison must not pass over it.
-        for missed in
-            verdict::missed_classes(&self.side.record, &self.promises).into_iter().filter(|_| self.side.seal.is_none())
-        {
+        let unchecked = if self.side.seal.is_none() { &self.promises[..] } else { &[] };
+        for missed in verdict::missed_classes(&self.side.record, unchecked) {
             for row in
                 comparison.rows.iter_mut().filter(|row| row.name == missed.name && row.outcome == Outcome::Unjudged)
             {

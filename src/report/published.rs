@@ -88,24 +88,30 @@ pub fn overall(view: &View) -> (Verdict, String) {
         0 => Verdict::Undecided,
         _ => Verdict::Broken,
     };
-    (verdict, format!("{verdict:?}: {reproduced} of {all} re-run{} reproduced", if all == 1 { "" } else { "s" }))
+    (verdict, format!("{verdict:?}: {reproduced} of {} reproduced", words::plural(all, "re-run")))
+}
+
+/// Each sentence once. With `several` re-runs, it follows the places of those that it is about.
+pub fn each_once(sentences: impl Iterator<Item = (usize, String)>, several: bool) -> Vec<String> {
+    let mut said: Vec<(String, String)> = Vec::new();
+    for (place, sentence) in sentences {
+        let place = if several { format!("[{place}] ") } else { String::new() };
+        match said.iter_mut().find(|(_, known)| *known == sentence) {
+            Some((places, _)) => *places += &place,
+            None => said.push((place, sentence)),
+        }
+    }
+    said.into_iter().map(|(places, sentence)| places + &sentence).collect()
 }
 
 /// What must be said before anything else. With several re-runs, each warning names those that it is about.
 pub fn warnings(view: &View) -> Vec<String> {
     let original = &view.original.side;
     let untrusted = view.unchecked.is_some() && original.seal.as_ref().is_some_and(|seal| !seal.trusted);
-    let mut said: Vec<(String, String)> = Vec::new();
-    for board in boards(view) {
-        let place = if view.reruns.len() > 1 { format!("[{}] ", board.place) } else { String::new() };
-        for warning in words::warnings(original, board.side, board.comparison) {
-            match said.iter_mut().find(|(_, known)| *known == warning) {
-                Some((places, _)) => *places += &place,
-                None => said.push((place.clone(), warning)),
-            }
-        }
-    }
-    let mut all: Vec<String> = said.into_iter().map(|(places, warning)| places + &warning).collect();
+    let said = boards(view).into_iter().flat_map(|board| {
+        words::warnings(original, board.side, board.comparison).into_iter().map(move |warning| (board.place, warning))
+    });
+    let mut all = each_once(said, view.reruns.len() > 1);
     all.extend(untrusted.then(|| "The signer is not trusted, and anyone can sign.".into()));
     if view.reruns.is_empty() {
         let sysroot = original.record.conditions.sysroot;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::text;
+use super::{folded, head, text};
 use crate::record::{Conditions, Record};
 use crate::report::{View, published, words};
 
@@ -83,14 +83,8 @@ fn table(headings: &[&str], rows: String) -> String {
         return rows;
     }
     let class = if headings.len() > 3 { "readings wide" } else { "readings" };
-    let headings: String = headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
-    format!(
-        "<div class=\"scrolls\" tabindex=\"0\"><table class=\"{class}\">\n<thead><tr>{headings}</tr></thead>\n{rows}</table></div>\n"
-    )
-}
-
-fn folded(summary: &str, body: String) -> String {
-    if body.is_empty() { body } else { format!("<details><summary>{summary}</summary>\n{body}</details>\n") }
+    let head = head(headings);
+    format!("<div class=\"scrolls\" tabindex=\"0\"><table class=\"{class}\">\n{head}\n{rows}</table></div>\n")
 }
 
 /// The figures behind the clock and temperature strips.

@@ -53,6 +53,15 @@ fn section(id: &str, heading: &str, body: String) -> String {
     if body.is_empty() { body } else { format!("<section id=\"{id}\">\n<h2>{heading}</h2>\n{body}</section>\n") }
 }
 
+fn folded(summary: &str, body: String) -> String {
+    if body.is_empty() { body } else { format!("<details><summary>{summary}</summary>\n{body}</details>\n") }
+}
+
+fn head(headings: &[&str]) -> String {
+    let headings: String = headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
+    format!("<thead><tr>{headings}</tr></thead>")
+}
+
 fn list(class: &str, items: &[String]) -> String {
     let items: String = items.iter().map(|item| format!("<li>{}</li>\n", text(item))).collect();
     if items.is_empty() { items } else { format!("<ul class=\"{class}\">\n{items}</ul>\n") }

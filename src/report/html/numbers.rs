@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{mark, text};
+use super::{folded, head, mark, text};
 use crate::record::Promise;
 use crate::report::published::{self, Across, Board};
 use crate::report::words::{self, Scale};
@@ -42,16 +42,11 @@ fn table(class: &str, headings: &[&str], rows: String) -> String {
     if rows.is_empty() {
         return rows;
     }
-    let headings: String = headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
-    format!("<table class=\"numbers {class}\">\n<thead><tr>{headings}</tr></thead>\n{rows}</table>\n")
+    format!("<table class=\"numbers {class}\">\n{}\n{rows}</table>\n", head(headings))
 }
 
 fn details(summary: &str, table: String) -> String {
-    if table.is_empty() {
-        table
-    } else {
-        format!("<details><summary>More numbers: {summary}</summary>\n{table}</details>\n")
-    }
+    folded(&format!("More numbers: {summary}"), table)
 }
 
 fn small(words: Option<String>) -> String {

@@ -8,7 +8,7 @@ use super::{mark, text};
 use crate::record::{Class, Kind, Number, Promise, Record, RunReading, Scalar, Uses};
 use crate::report::View;
 use crate::report::published::{self, Across};
-use crate::report::words::Scale;
+use crate::report::words::{Scale, plural};
 use crate::verdict::Outcome;
 use crate::{stats, units};
 
@@ -188,10 +188,9 @@ impl Panel<'_> {
         let scale = Scale::of(promise.kind, &promise.unit, promise.value.as_ref());
         let (count, runs) = (self.runs.iter().map(Vec::len).sum::<usize>(), self.runs.len());
         let beyond = self.runs.iter().flatten().filter(|sample| !axis.holds(**sample)).count();
-        let plural = if count == 1 { "" } else { "s" };
         let mut about = match (self.medians_only, runs) {
             (true, _) => "each run's median; a certificate holds no samples".into(),
-            (_, 1) => format!("{count} sample{plural} in one run"),
+            (_, 1) => format!("{} in one run", plural(count, "sample")),
             _ if count == runs => format!("one sample in each of {runs} runs"),
             _ => format!("{count} samples in {runs} runs"),
         };

@@ -172,19 +172,15 @@ fn on_board(row: &Row, scale: &Scale) -> String {
 
 /// Each reason once; with several re-runs, after those that it is about.
 fn reasons(number: &Across, boards: &[Board], several: bool) -> Vec<String> {
-    let mut said: Vec<(String, String)> = Vec::new();
-    for (board, row) in boards.iter().zip(&number.rows) {
-        let Some((row, reason)) = row.and_then(|row| Some((row, published::about_row(row)?))) else { continue };
-        if !several {
-            return vec![reason.into()];
-        }
-        let (place, reason) = (format!("[{}] ", board.place), format!("{}: {reason}", published::outcome(row.outcome)));
-        match said.iter_mut().find(|(_, known)| *known == reason) {
-            Some((places, _)) => *places += &place,
-            None => said.push((place, reason)),
-        }
-    }
-    said.into_iter().map(|(places, reason)| places + &reason).collect()
+    let said = boards.iter().zip(&number.rows).filter_map(|(board, row)| {
+        let row = (*row)?;
+        let reason = published::about_row(row)?;
+        Some((
+            board.place,
+            if several { format!("{}: {reason}", published::outcome(row.outcome)) } else { reason.into() },
+        ))
+    });
+    published::each_once(said, several)
 }
 
 /// The baselines and caveats, what was noticed, what was not checked, and the citation.
