@@ -18,6 +18,8 @@ enum Bug {
     half_accumulator,     // the running sum is kept in f16
     write_past_end,
     no_barrier,
+    no_wait,              // an asynchronous copy is read before it has landed
+    never_cleared,        // shared memory is taken to start as zeros
 };
 
 constexpr int THREADS = 256;

@@ -102,6 +102,8 @@ pub struct Gpu {
     pub(super) sm_count: u32,
     pub(super) threads_per_sm: u32,
     pub(super) l2_bytes: usize,
+    /// The most that a kernel can opt in to.
+    pub(super) shared_per_block: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -178,6 +180,8 @@ impl Gpu {
             sm_count: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             threads_per_sm: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
             l2_bytes: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
+            shared_per_block: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .max(attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
         })
     }
 

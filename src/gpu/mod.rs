@@ -6,6 +6,7 @@ pub mod data;
 mod driver;
 pub mod npy;
 mod parity;
+mod prelude;
 mod task;
 mod timing;
 pub mod worker;
@@ -14,8 +15,9 @@ mod workload;
 use serde::{Deserialize, Serialize};
 
 pub use advice::advise;
-pub use driver::Gpu;
+pub use driver::{Gpu, LoadedModule};
 pub use parity::ParityResult;
+pub use prelude::Prelude;
 pub use task::{BufferSpec, Role, Task};
 pub use workload::{Resources, Workload};
 

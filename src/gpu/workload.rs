@@ -5,14 +5,14 @@ use std::mem::ManuallyDrop;
 use serde::{Deserialize, Serialize};
 
 use super::driver::{Function, Gpu, LoadedModule, Memory};
-use super::task::{Argument, BufferSpec, Role, Task};
-use super::{Attempt, Trouble};
+use super::task::{Argument, BufferSpec, LaunchSpec, Role, Task};
+use super::{Attempt, Prelude, Trouble};
 use crate::error::{Error, Result};
 use crate::record::FailureKind;
 
 /// The bytes on each side of a buffer that no kernel may write.
 const GUARD: usize = 64 << 10;
-/// What outputs, scratch space and guards hold before a launch. The first is a NaN in every float type, so reading it
+/// What outputs and scratch space hold before a launch. The first is a NaN in every float type, so reading it
 /// spoils the result; the second tells a kernel that writes that very value from one that writes nothing.
 const POISONS: [u8; 2] = [0xff, 0x5a];
 const WARP: u32 = 32;
@@ -43,6 +43,28 @@ impl Gpu {
             occupancy: (share * 1e4).round() / 100.0,
         })
     }
+
+    /// For each launch, whether all its blocks can run at once.
+    pub fn holds_grids(&self, module: LoadedModule, task: &Task) -> Attempt<Vec<bool>> {
+        let holds = |launch: &LaunchSpec| {
+            let function = module.function(&launch.symbol)?;
+            function.allow_shared(launch.shared)?;
+            let room = self.sm_count * function.blocks_per_sm(launch.threads(), launch.shared)?;
+            Ok(launch.grid.iter().map(|size| u128::from(*size)).product::<u128>() <= room.into())
+        };
+        task.launches.iter().map(holds).collect()
+    }
+}
+
+/// What the guards of the buffer at this place hold. Were they all alike, `y[n] = x[n]` would leave no trace.
+fn guard_byte(poison: u8, place: usize, role: Role) -> u8 {
+    match role {
+        // Each a large, finite number in every float type.
+        _ if poison != POISONS[0] => 0x5c + (place % 24) as u8,
+        // A small one, which adding to it changes.
+        Role::Output => 0xa5,
+        _ => poison,
+    }
 }
 
 struct Placed {
@@ -67,6 +89,8 @@ pub struct Workload<'a> {
     sum: ManuallyDrop<Memory>,
     launches: Vec<(Function, Vec<u64>)>,
     poison: u8,
+    /// Launched before each kernel. A workload that is timed has none.
+    pub prelude: Option<Prelude>,
 }
 
 impl<'a> Workload<'a> {
@@ -78,7 +102,7 @@ impl<'a> Workload<'a> {
         content: &mut dyn FnMut(&BufferSpec) -> Result<Option<Vec<u8>>>,
     ) -> Attempt<Workload<'a>> {
         let (placed, sum) = (ManuallyDrop::new(Vec::new()), ManuallyDrop::new(gpu.allocate(8)?));
-        let mut workload = Workload { gpu, task, placed, sum, launches: Vec::new(), poison: POISONS[0] };
+        let mut workload = Workload { gpu, task, placed, sum, launches: Vec::new(), poison: POISONS[0], prelude: None };
         for buffer in &task.buffers {
             let pristine = (buffer.role == Role::InPlace).then(|| gpu.allocate(buffer.bytes())).transpose()?;
             let mut placed = Placed { memory: gpu.allocate(buffer.bytes() + 2 * GUARD)?, pristine, checksum: None };
@@ -155,6 +179,9 @@ impl<'a> Workload<'a> {
     /// Queues every launch of the path.
     pub(super) fn launch(&self) -> Attempt<()> {
         for ((function, arguments), launch) in self.launches.iter().zip(&self.task.launches) {
+            if let Some(prelude) = &self.prelude {
+                prelude.launch(self.gpu, self.poison != POISONS[0])?;
+            }
             self.gpu.launch(*function, launch.grid, launch.block, launch.shared, arguments).map_err(|trouble| {
                 match trouble {
                     Trouble::Setup(error) => (error.about(format!(
@@ -172,12 +199,12 @@ impl<'a> Workload<'a> {
 
     fn pass(&mut self, poison: u8) -> Attempt<Vec<Vec<u8>>> {
         self.poison = poison;
-        for (placed, buffer) in self.buffers() {
-            if buffer.role == Role::Input {
-                self.gpu.fill(placed.memory.address, GUARD, poison)?;
-                self.gpu.fill(placed.address() + buffer.bytes() as u64, GUARD, poison)?;
-            } else {
-                self.gpu.fill(placed.memory.address, placed.memory.bytes, poison)?;
+        for (place, (placed, buffer)) in self.buffers().enumerate() {
+            let guard = guard_byte(poison, place, buffer.role);
+            self.gpu.fill(placed.memory.address, GUARD, guard)?;
+            self.gpu.fill(placed.address() + buffer.bytes() as u64, GUARD, guard)?;
+            if buffer.role != Role::Input {
+                self.gpu.fill(placed.address(), buffer.bytes(), poison)?;
             }
         }
         self.restore()?;
@@ -232,15 +259,14 @@ impl<'a> Workload<'a> {
 
     /// Fails if a guard zone or an input has changed.
     pub(super) fn check_memory(&self) -> Attempt<()> {
-        for (placed, buffer) in self.buffers() {
-            let size = buffer.dtype.size();
-            let before =
-                self.gpu.download(placed.memory.address, GUARD)?.iter().rev().position(|byte| *byte != self.poison);
+        for (place, (placed, buffer)) in self.buffers().enumerate() {
+            let (size, guard) = (buffer.dtype.size(), guard_byte(self.poison, place, buffer.role));
+            let before = self.gpu.download(placed.memory.address, GUARD)?.iter().rev().position(|byte| *byte != guard);
             let after = self
                 .gpu
                 .download(placed.address() + buffer.bytes() as u64, GUARD)?
                 .iter()
-                .position(|byte| *byte != self.poison);
+                .position(|byte| *byte != guard);
             let stray = after.map(|at| (buffer.len + at / size) as i64).or(before.map(|at| -1 - (at / size) as i64));
             if let Some(index) = stray {
                 let detail = format!("{}[{index}] was written, and it has {} elements", buffer.name, buffer.len);

@@ -44,7 +44,10 @@ pub fn compile_all(
     let at_once = std::thread::available_parallelism().map_or(1, usize::from).min(4);
     let mut modules = Vec::new();
     for group in units.chunks(at_once) {
-        progress::step(&format!("Compiling {} for {arch}", group[0].source));
+        let sort = if group[0].staggered { ", with staggered warps" } else { "" };
+        let mut sources: Vec<&str> = group.iter().map(|unit| unit.source.as_str()).collect();
+        sources.dedup();
+        progress::step(&format!("Compiling {} for {arch}{sort}", sources.join(", ")));
         let compiled: Vec<_> = std::thread::scope(|scope| {
             let started: Vec<_> =
                 group.iter().map(|unit| scope.spawn(move || toolkit.compile(runner, unit, arch))).collect();

@@ -226,7 +226,7 @@ impl<'a> Trial<'a> {
                 let compared = bound.compare(spec.dtype, got, reference, nan_in);
                 if let Some(worst) = compared.worst {
                     let unsteady = if one.launches.len() > 1 {
-                        "; launches differ, which a race or a read out of bounds can cause"
+                        "; launches differ, which a race, a read out of bounds or one of unset shared memory can cause"
                     } else {
                         ""
                     };

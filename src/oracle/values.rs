@@ -39,6 +39,8 @@ pub struct Array {
 pub struct Inputs {
     pub params: Params,
     pub arrays: Vec<Array>,
+    /// The case's.
+    pub seed: u32,
 }
 
 /// The elements of each output, in the bench's order.
@@ -179,7 +181,7 @@ impl Operator<'_> {
             }
             arrays.push(Array { spec, values, limits, free });
         }
-        Ok(Inputs { params, arrays })
+        Ok(Inputs { params, arrays, seed: case.seed })
     }
 }
 

@@ -11,7 +11,7 @@ use super::trial::{Counterexample, Findings, Subject, Trial};
 use super::values::{Inputs, Operator, Outputs, decode_all, encode_all};
 use crate::error::{Error, OrCannot, Result};
 use crate::gpu::worker::{self, Modules};
-use crate::gpu::{Attempt, Gpu, Task, Trouble, Workload};
+use crate::gpu::{Attempt, Gpu, LoadedModule, Prelude, Task, Trouble, Workload};
 use crate::manifest::{Dtype, Manifest, Row};
 use crate::process::Runner;
 use crate::toolchain::Module;
@@ -126,12 +126,21 @@ struct Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    /// Adds the outputs of these launches, unless they are there already.
-    fn launch(&mut self, code: &Code, inputs: &Inputs, launches: usize, distinct: &mut Vec<Bytes>) -> Attempt<()> {
+    fn load(&mut self, code: &Code, inputs: &Inputs) -> Attempt<(LoadedModule, Task)> {
         let row = Row { params: inputs.params.clone(), ..self.row.clone() };
         let task = Task::new(&row, &code.module, self.folder)?;
-        let module = self.modules.get(self.gpu, &code.cubin)?;
-        let mut workload = Workload::new(self.gpu, module, &task, &mut |buffer| {
+        Ok((self.modules.get(self.gpu, &code.cubin)?, task))
+    }
+
+    /// Launches once after each prelude, and adds the outputs that are not there already.
+    fn launch(
+        &self,
+        (module, task): &(LoadedModule, Task),
+        inputs: &Inputs,
+        preludes: &[Prelude],
+        distinct: &mut Vec<Bytes>,
+    ) -> Attempt<()> {
+        let mut workload = Workload::new(self.gpu, *module, task, &mut |buffer| {
             let filled = inputs.arrays.iter().find(|array| array.spec.name == buffer.name && !array.values.is_empty());
             Ok(filled.map(|array| encode_all(buffer.dtype, &array.values)))
         })?;
@@ -139,7 +148,8 @@ impl Kernel<'_> {
             distinct.push(workload.run_unchecked()?);
             return Ok(());
         }
-        for launch in 0..launches {
+        for (launch, prelude) in preludes.iter().enumerate() {
+            workload.prelude = Some(*prelude);
             let outputs = if launch % 2 == 0 { workload.run_checked() } else { workload.run_on_finite_poison() }?;
             if !distinct.contains(&outputs) {
                 distinct.push(outputs);
@@ -147,23 +157,40 @@ impl Kernel<'_> {
         }
         Ok(())
     }
+
+    /// The delays follow from the case's seed, so that its replay meets the same ones.
+    fn launch_staggered(
+        &mut self,
+        timed: &(LoadedModule, Task),
+        inputs: &Inputs,
+        preludes: &[Prelude],
+        distinct: &mut Vec<Bytes>,
+    ) -> Attempt<()> {
+        let Some(code) = &self.order.staggered else { return Ok(()) };
+        let staggered = self.load(code, inputs)?;
+        // Blocks may wait for each other where the GPU holds them all. With more registers it might not, and they would hang.
+        let (held, holds) =
+            (self.gpu.holds_grids(timed.0, &timed.1)?, self.gpu.holds_grids(staggered.0, &staggered.1)?);
+        if held.iter().zip(holds).any(|(held, holds)| *held && !holds) {
+            return Ok(());
+        }
+        let delayed =
+            |(prelude, launch): (&Prelude, u32)| prelude.with_delays(staggered.0, (inputs.seed << 8) + launch);
+        let preludes = preludes.iter().zip(0..).map(delayed).collect::<Attempt<Vec<_>>>()?;
+        self.launch(&staggered, inputs, &preludes, distinct)
+    }
 }
 
 impl Subject for Kernel<'_> {
     fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
-        let (order, mut distinct) = (self.order, Vec::new());
-        // The delays could push a large shape over its time limit.
-        let small = self.row.bench.oracle.as_ref().is_some_and(|oracle| inputs.elements() as u64 <= oracle.elements);
-        // This build goes first. After a launch on the same inputs, shared memory still holds the very values that a
-        // warp which reads too early is looking for.
-        if let Some(code) = order.staggered.as_ref().filter(|_| small) {
-            match self.launch(code, inputs, 1, &mut distinct) {
-                // This build may need more registers than a block has. That says nothing of the kernel.
-                Ok(()) | Err(Trouble::Setup(_)) => {}
-                Err(trouble) => return Err(trouble),
-            }
+        let (timed, mut distinct) = (self.load(&self.order.code, inputs)?, Vec::new());
+        let preludes = vec![Prelude::new(self.gpu)?; launches];
+        match self.launch_staggered(&timed, inputs, &preludes[..launches / 2], &mut distinct) {
+            // That build may need more registers than a block has, which says nothing of the kernel.
+            Ok(()) | Err(Trouble::Setup(_)) => {}
+            Err(trouble) => return Err(trouble),
         }
-        self.launch(&order.code, inputs, launches, &mut distinct)?;
+        self.launch(&timed, inputs, &preludes, &mut distinct)?;
         let decode = |outputs: &Bytes| {
             inputs.outputs().zip(outputs).map(|(spec, bytes)| decode_all(spec.dtype, bytes)).collect()
         };

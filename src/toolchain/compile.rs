@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::cubin::Cubin;
-use super::{Toolkit, demangle, split_signature};
+use super::{Toolkit, delays, demangle, split_signature};
 use crate::error::{Error, OrCannot, Result};
 use crate::files;
 use crate::manifest::Row;
@@ -19,6 +19,7 @@ use crate::readers::ptxas;
 
 const SIGNATURES: &str = include_str!("../../kernels/signature.cuh");
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
+const LARGEST_OUTPUT: u64 = 128 << 20;
 
 /// One call of nvcc. Rows that agree on the source and the flags share one.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +29,8 @@ pub struct Unit {
     pub kernels: Vec<String>,
     /// The names of the rows that it serves.
     pub rows: Vec<String>,
+    /// Whether its warps are delayed, for the oracle.
+    pub staggered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,7 +86,7 @@ impl Unit {
             }
             let at =
                 units.iter().position(|unit| (&unit.source, &unit.flags) == (&source, &flags)).unwrap_or_else(|| {
-                    units.push(Unit { source, flags, kernels: Vec::new(), rows: Vec::new() });
+                    units.push(Unit { source, flags, kernels: Vec::new(), rows: Vec::new(), staggered: false });
                     units.len() - 1
                 });
             units[at].rows.push(row.name.clone());
@@ -119,7 +122,8 @@ impl Module {
 impl Toolkit {
     /// Compiles in the runner's folder. The second result is the compiler's log, whether or not it succeeded.
     pub fn compile(&self, runner: &Runner, unit: &Unit, arch: &str) -> (Result<Module>, String) {
-        let mut log = format!("$ nvcc -cubin {} {}\n", unit.flags.join(" "), unit.source);
+        let remark = if unit.staggered { "  # by way of PTX, with staggered warps" } else { "" };
+        let mut log = format!("$ nvcc -cubin {} {}{remark}\n", unit.flags.join(" "), unit.source);
         (self.compile_logging(runner, unit, arch, &mut log), log)
     }
 
@@ -133,18 +137,23 @@ impl Toolkit {
         let scratch = tempfile::tempdir().or_cannot("write in", std::env::temp_dir())?;
         let (wrapper, output) = (scratch.path().join("kernels.cu"), scratch.path().join("kernels.cubin"));
         std::fs::write(&wrapper, unit.wrapper(&source)).or_cannot("write", &wrapper)?;
-        let mut arguments: Vec<OsString> = vec![self.nvcc.clone().into(), "-cubin".into(), "-Xptxas=-v".into()];
-        arguments.extend(unit.flags.iter().map(OsString::from).chain([
-            "-o".into(),
-            output.clone().into(),
-            wrapper.into(),
-        ]));
-        let finished = runner.writing_to(scratch.path()).run(&arguments, TIME_LIMIT)?;
-        *log += &finished.text();
-        if !finished.succeeded() {
-            return Err(self.explain(&finished, unit, &runner.folder, arch));
+        let mut nvcc = |phase: &str, input: &Path, output: &Path| {
+            let mut arguments: Vec<OsString> = vec![self.nvcc.clone().into(), phase.into(), "-Xptxas=-v".into()];
+            arguments.extend(unit.flags.iter().map(OsString::from).chain(["-o".into(), output.into(), input.into()]));
+            let finished = runner.writing_to(scratch.path()).run(&arguments, TIME_LIMIT)?;
+            *log += &finished.text();
+            if finished.succeeded() { Ok(()) } else { Err(self.explain(&finished, unit, &runner.folder, arch)) }
+        };
+        if unit.staggered {
+            let (plain, delayed) = (scratch.path().join("kernels.ptx"), scratch.path().join("staggered.ptx"));
+            nvcc("-ptx", &wrapper, &plain)?;
+            let ptx = delays::insert(&String::from_utf8_lossy(&files::read_regular(&plain, LARGEST_OUTPUT)?));
+            std::fs::write(&delayed, ptx).or_cannot("write", &delayed)?;
+            nvcc("-cubin", &delayed, &output)?;
+        } else {
+            nvcc("-cubin", &wrapper, &output)?;
         }
-        let (cubin, costs) = (files::read_regular(&output, 128 << 20)?, ptxas::parse(log));
+        let (cubin, costs) = (files::read_regular(&output, LARGEST_OUTPUT)?, ptxas::parse(log));
         let describe = |(index, name): (usize, &String)| {
             let kernel = Cubin::parse(&cubin).and_then(|cubin| describe(&cubin, &costs, index, name));
             kernel.ok_or_else(|| {

@@ -3,6 +3,7 @@
 mod binaries;
 mod compile;
 mod cubin;
+mod delays;
 mod forbid;
 
 use std::path::{Path, PathBuf};

@@ -227,6 +227,7 @@ pub fn assert_each_wrong_kernel_is_named(scratch: Scratch) {
         ("faults", "fault"),
         ("skips_the_last", "unwritten-output"),
         ("overruns", "out-of-bounds"),
+        ("copies_one_too_many", "out-of-bounds"),
         ("hangs", "hang"),
         ("scribbles", "changed-input"),
     ];

@@ -92,3 +92,48 @@ fn a_built_programs_kernels_are_read_for_the_boards_architecture() {
     );
     assert!(freeze("sm_75").says("JIT").json()["kernels"].is_null());
 }
+
+/// A staggered build that fails only warns, so nothing else would notice one.
+#[test]
+#[ignore = "needs nvcc and g++ 12"]
+fn the_staggered_build_compiles_under_the_flags_that_people_use() {
+    let source = r#"#include <cooperative_groups.h>
+        #include <cuda/barrier>
+        namespace {
+        __device__ __noinline__ int vote(int yes) { return __syncthreads_count(yes); }
+        __global__ void __launch_bounds__(32, 2) copy(const float* x, float* y, int n) {
+            __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+            if (threadIdx.x == 0) init(&barrier, blockDim.x);
+            cooperative_groups::this_thread_block().sync();
+            barrier.arrive_and_wait();
+            asm volatile("bar.sync 1, 32; // the only warp\n");
+            if (vote(threadIdx.x < n) && threadIdx.x < n) y[threadIdx.x] = x[threadIdx.x];
+        }
+        }"#;
+    let bench = |(at, flags): (usize, &&str)| {
+        format!(
+            r#"[[bench]]
+               name = "copy{at}"
+               source = "copy.cu"
+               flags = [{flags}]
+               buffers.x = {{ type = "f32", len = 32, seed = 1 }}
+               buffers.y = {{ type = "f32", len = 32, output = true }}
+               launch = [{{ kernel = "copy", grid = 1, block = 32, args = ["x", "y", 32] }}]
+               oracle = {{ reference = "copy.cpp", cases = 16 }}
+            "#
+        )
+    };
+    let flags = [
+        r#""-O3", "--use_fast_math", "-lineinfo", "-std=c++17", "-maxrregcount=32", "-Xptxas", "-O2""#,
+        r#""-gencode", "arch=compute_90a,code=sm_90a""#,
+        r#""-G""#,
+    ];
+    let scratch = crate::mock_driver::mocked();
+    scratch.commit(&[
+        ("copy.cu", source),
+        ("copy.cpp", "void reference(const double* x, double* y, int n) { while (n--) y[n] = x[n]; }"),
+        ("kernelseal.toml", &flags.iter().enumerate().map(bench).collect::<String>()),
+    ]);
+    let ran = scratch.run("oracle").exits(0).says("for sm_87, with staggered warps");
+    assert!(!ran.stderr.contains("less likely to show"), "{}", ran.stderr);
+}

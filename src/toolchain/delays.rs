@@ -1,0 +1,80 @@
+//! Rewrites PTX so that each warp waits a time of its own where a kernel starts and after every barrier.
+//!
+//! A correct kernel gives the same answer under any delay. One that lacks a barrier, and is usually saved by its warps
+//! keeping step, no longer is. In PTX every way of writing a barrier looks alike: `__syncthreads()`, cooperative
+//! groups, a library's or inline assembly.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+const CONTROL: &str = include_str!("../../kernels/stagger/control.ptx");
+const DELAY: &str = include_str!("../../kernels/stagger/delay.ptx");
+
+/// Comments and strings are matched only so that nothing inside them is.
+static PLACES: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?x)
+        //[^\n]* | /\*(?s:.*?)\*/ | "[^"\n]*"
+        | (?<header> \.address_size \s+ \d+ )
+        | (?<site> \.entry\b [^{;]* \{
+            | \b(?: bar(?:rier)? (?:\.cta)? \.(?:sync|red) | barrier\.cluster\.wait | mbarrier\.(?:try|test)_wait )\b [^;]* ; )"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub fn insert(ptx: &str) -> String {
+    let mut sites = 0;
+    let extended = |found: &Captures<'_>| match (found.name("header"), found.name("site")) {
+        (Some(_), _) => format!("{}\n{CONTROL}", &found[0]),
+        (_, Some(_)) => {
+            sites += 1;
+            format!("{}\n{}", &found[0], DELAY.replace("KERNELSEAL_SITE", &sites.to_string()))
+        }
+        _ => found[0].to_string(),
+    };
+    PLACES.replace_all(ptx, extended).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn delays(ptx: &str) -> usize {
+        insert(ptx).matches("KERNELSEAL_WAIT:").count()
+    }
+
+    #[test]
+    fn a_kernel_with_no_barrier_at_all_is_delayed_where_it_starts() {
+        let ptx = ".address_size 64\n.visible .entry sum(\n.param .u64 x\n)\n.maxntid 256, 1, 1\n{\nret;\n}";
+        let staggered = insert(ptx);
+        let order = [".entry kernelseal_set_delays", ".maxntid 256, 1, 1\n{", "KERNELSEAL_WAIT:"];
+        assert!(order.map(|text| staggered.find(text).unwrap()).is_sorted());
+        assert_eq!(delays(ptx), 1);
+    }
+
+    #[test]
+    fn every_spelling_of_a_barrier_is_followed_by_a_delay() {
+        for barrier in [
+            "bar.sync \t0;",
+            "barrier.sync.aligned 1, 128;",
+            "@%p1 bar.cta.sync %r1;",
+            "{ .reg .pred p; bar.red.popc.u32 %r1, 0, p; }",
+            "barrier.cluster.wait;",
+            "mbarrier.try_wait.parity.shared::cta.b64 p, [%r1], %r2;",
+        ] {
+            assert_eq!(delays(barrier), 1, "{barrier}");
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_one_is_left_alone() {
+        for other in [
+            "// bar.sync 0;",
+            "/* .entry a() {\nbar.sync 0; */",
+            ".file 1 \"/src/bar.sync;.cu\"",
+            ".visible .entry declared(.param .u64 x);\n.func f() {",
+            "bar.warp.sync -1; bar.arrive 1, 64; membar.cta; mbarrier.arrive.shared.b64 %rd1, [%r1];",
+        ] {
+            assert_eq!(insert(other), other);
+        }
+    }
+}
