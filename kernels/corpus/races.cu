@@ -53,9 +53,8 @@ __global__ void shared_sum(const float* x, float* y, int cols) {
 __global__ void sum_cleared_by_one_block(const float* x, float* total, int n) {
     const int i = blockIdx.x * THREADS + threadIdx.x;
     if (i == 0) *total = 0;
-    __syncthreads();
-    const float sum = over_warp(i < n ? x[i] : 0, Sum());
-    if (threadIdx.x % 32 == 0) atomicAdd(total, sum);
+    const float sum = over_block(i < n ? x[i] : 0, Sum());
+    if (threadIdx.x == 0) atomicAdd(total, sum);
 }
 
 // Copies the next tile asynchronously while it adds the last one. Its bug does not wait for the final copy.

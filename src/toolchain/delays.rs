@@ -10,13 +10,16 @@ use regex::{Captures, Regex};
 
 const CONTROL: &str = include_str!("../../kernels/stagger/control.ptx");
 const DELAY: &str = include_str!("../../kernels/stagger/delay.ptx");
+/// The cycles by which half of the blocks start late. It outlasts the delays at 50 barriers, so that a block which is
+/// taken to be first can be overtaken by the whole of another.
+const LATE_START: u32 = 500_000;
 
 /// Comments and strings are matched only so that nothing inside them is.
 static PLACES: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?x)
         //[^\n]* | /\*(?s:.*?)\*/ | "[^"\n]*"
         | (?<header> \.address_size \s+ \d+ )
-        | (?<site> \.entry\b [^{;]* \{
+        | (?<site> (?<start> \.entry\b [^{;]* \{ )
             | \b(?: bar(?:rier)? (?:\.cta)? \.(?:sync|red) | barrier\.cluster\.wait | mbarrier\.(?:try|test)_wait )\b [^;]* ; )"#;
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -27,7 +30,9 @@ pub fn insert(ptx: &str) -> String {
         (Some(_), _) => format!("{}\n{CONTROL}", &found[0]),
         (_, Some(_)) => {
             sites += 1;
-            format!("{}\n{}", &found[0], DELAY.replace("KERNELSEAL_SITE", &sites.to_string()))
+            let late = found.name("start").map_or(0, |_| LATE_START);
+            let delay = DELAY.replace("KERNELSEAL_SITE", &sites.to_string());
+            format!("{}\n{}", &found[0], delay.replace("KERNELSEAL_LATE", &late.to_string()))
         }
         _ => found[0].to_string(),
     };
@@ -49,6 +54,12 @@ mod tests {
         let order = [".entry kernelseal_set_delays", ".maxntid 256, 1, 1\n{", "KERNELSEAL_WAIT:"];
         assert!(order.map(|text| staggered.find(text).unwrap()).is_sorted());
         assert_eq!(delays(ptx), 1);
+    }
+
+    #[test]
+    fn blocks_are_late_only_at_the_start() {
+        let is_late = |ptx: &str| insert(ptx).contains(&format!(", {LATE_START};"));
+        assert!(is_late(".entry sum() {") && !is_late("bar.sync 0;"));
     }
 
     #[test]

@@ -98,6 +98,30 @@ mod gpu {
 
     #[test]
     #[ignore = "needs a GPU and nvcc"]
+    fn a_race_between_blocks_shows_on_one_large_shape_and_again_in_its_replay() {
+        let scratch = Scratch::new();
+        scratch.commit_copies(&[
+            "kernels/corpus/races.cu",
+            "kernels/corpus/common.cuh",
+            "kernels/corpus/reference.cpp",
+        ]);
+        scratch.write(
+            "kernelseal.toml",
+            r#"[[bench]]
+               name = "sum"
+               source = "kernels/corpus/races.cu"
+               buffers.x = { type = "f32", len = 1048576, seed = 1 }
+               buffers.y = { type = "f32", len = 1, output = true }
+               launch = [{ kernel = "sum_cleared_by_one_block", grid = 4096, block = 256, args = ["x", "y", 1048576] }]
+               oracle = { reference = "kernels/corpus/reference.cpp", function = "row_sum", args = ["x", "y", 1, 1048576] }"#,
+        );
+        let failure = scratch.run("oracle --format json").exits(1).json()["benches"][0]["failure"].clone();
+        let replay = failure["replay"].as_str().unwrap().strip_prefix("kernelseal ").unwrap();
+        scratch.run(replay).exits(1).says("a race");
+    }
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
     fn a_fault_and_a_hang_name_their_case_and_later_benches_are_still_judged() {
         let hasty = format!("{COMPILED}\ntimeout = 0.5");
         let scratch = artifact(&[bench("traps", COMPILED), bench("spins", &hasty), bench("twice", COMPILED)].concat());
