@@ -1,4 +1,4 @@
-//! Rewrites PTX so that each warp waits a time of its own where a kernel starts and after every barrier.
+//! Rewrites PTX so that each warp waits a time of its own where a kernel starts and after every barrier and fence.
 //!
 //! A correct kernel gives the same answer under any delay. One that lacks a barrier, and is usually saved by its warps
 //! keeping step, no longer is. In PTX every way of writing a barrier looks alike: `__syncthreads()`, cooperative
@@ -20,7 +20,8 @@ static PLACES: LazyLock<Regex> = LazyLock::new(|| {
         //[^\n]* | /\*(?s:.*?)\*/ | "[^"\n]*"
         | (?<header> \.address_size \s+ \d+ )
         | (?<site> (?<start> \.entry\b [^{;]* \{ )
-            | \b(?: bar(?:rier)? (?:\.cta)? \.(?:sync|red) | barrier\.cluster\.wait | mbarrier\.(?:try|test)_wait )\b [^;]* ; )"#;
+            | \b(?: bar(?:rier)? (?:\.cta)? \.(?:sync|red) | barrier\.cluster\.wait | mbarrier\.(?:try|test)_wait
+                | membar\.(?:cta|gl|sys) | fence\.(?:sc|acq_rel) )\b [^;]* ; )"#;
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -63,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_of_a_barrier_is_followed_by_a_delay() {
+    fn every_spelling_of_a_barrier_or_a_fence_is_followed_by_a_delay() {
         for barrier in [
             "bar.sync \t0;",
             "barrier.sync.aligned 1, 128;",
@@ -71,6 +72,8 @@ mod tests {
             "{ .reg .pred p; bar.red.popc.u32 %r1, 0, p; }",
             "barrier.cluster.wait;",
             "mbarrier.try_wait.parity.shared::cta.b64 p, [%r1], %r2;",
+            "membar.gl;",
+            "fence.acq_rel.gpu;",
         ] {
             assert_eq!(delays(barrier), 1, "{barrier}");
         }
@@ -83,7 +86,7 @@ mod tests {
             "/* .entry a() {\nbar.sync 0; */",
             ".file 1 \"/src/bar.sync;.cu\"",
             ".visible .entry declared(.param .u64 x);\n.func f() {",
-            "bar.warp.sync -1; bar.arrive 1, 64; membar.cta; mbarrier.arrive.shared.b64 %rd1, [%r1];",
+            "bar.warp.sync -1; bar.arrive 1, 64; wgmma.fence.sync.aligned; fence.proxy.async; mbarrier.arrive.shared.b64 %rd1, [%r1];",
         ] {
             assert_eq!(insert(other), other);
         }
