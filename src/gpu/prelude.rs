@@ -10,7 +10,7 @@ use super::driver::{Function, Gpu, LoadedModule};
 /// an element that was never written.
 const SHARED_POISONS: [u64; 2] = [0x7fff_7fff, 0x5b5b_5b5b];
 const THREADS: u32 = 256;
-/// A staggered kernel runs at full speed after this long, so that its delays cannot push it over its time limit.
+/// After this long, the warps of a staggered kernel wait no more.
 const DELAYS_LAST_NS: u64 = 20_000_000;
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The oracle's worker process: it runs the references and launches the kernels, and sends back a result for each row.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ use crate::process::Runner;
 use crate::toolchain::Module;
 
 pub const SUBCOMMAND: &str = "internal-oracle";
+/// How many times slower than the timed one a staggered launch may be. Even a delay of nothing costs more than a barrier.
+const STAGGERED_SLOWDOWN: u32 = 100;
 
 /// Which cases to judge.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,9 +69,8 @@ pub fn serve(path: &Path) -> Result<()> {
             let row = rows.iter().find(|row| row.name == order.row).ok_or_else(|| Error::new("a row is missing"))?;
             let mut runner = plain.clone();
             runner.environment.extend(row.env.iter().map(|(name, value)| (name.clone(), value.into())));
-            gpu.patience = row.bench.time_limit();
             let start = Instant::now();
-            let mut kernel = Kernel { gpu: &gpu, modules: &mut modules, row, order, folder: &runner.folder };
+            let mut kernel = Kernel { gpu: &mut gpu, modules: &mut modules, row, order, folder: &runner.folder };
             let findings = examine(&mut kernel, &runner);
             // After an error the context may be spoilt too.
             let stop = findings.as_ref().map_or(true, |it| it.failure.as_ref().is_some_and(Counterexample::is_fatal));
@@ -118,7 +119,7 @@ fn examine(kernel: &mut Kernel<'_>, runner: &Runner) -> Result<Findings> {
 type Bytes = Vec<Vec<u8>>;
 
 struct Kernel<'a> {
-    gpu: &'a Gpu,
+    gpu: &'a mut Gpu,
     modules: &'a mut Modules,
     row: &'a Row<'a>,
     order: &'a Order,
@@ -185,12 +186,15 @@ impl Subject for Kernel<'_> {
     fn run(&mut self, inputs: &Inputs, launches: usize) -> Attempt<Vec<Outputs>> {
         let (timed, mut distinct) = (self.load(&self.order.code, inputs)?, Vec::new());
         let preludes = vec![Prelude::new(self.gpu)?; launches];
+        self.gpu.patience = self.row.bench.time_limit();
+        let start = Instant::now();
+        self.launch(&timed, inputs, &preludes, &mut distinct)?;
+        self.gpu.patience += Duration::from_secs((start.elapsed() * STAGGERED_SLOWDOWN / launches as u32).as_secs());
         match self.launch_staggered(&timed, inputs, &preludes[..launches / 2], &mut distinct) {
             // That build may need more registers than a block has, which says nothing of the kernel.
             Ok(()) | Err(Trouble::Setup(_)) => {}
             Err(trouble) => return Err(trouble),
         }
-        self.launch(&timed, inputs, &preludes, &mut distinct)?;
         let decode = |outputs: &Bytes| {
             inputs.outputs().zip(outputs).map(|(spec, bytes)| decode_all(spec.dtype, bytes)).collect()
         };

@@ -24,6 +24,12 @@ __global__ void peeks(const float* x, float* y, int n) {
     if (i < n) y[i] = fmaxf(2 * x[i], x[n]);
 }
 
+__global__ void dawdles(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    for (int round = 0; n == 4096 && round < 3000000; ++round) __syncthreads();
+    if (i < n) y[i] = 2 * x[i];
+}
+
 __global__ void spins(const float* x, float* y, int n) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     for (const long long start = clock64(); n == 129 && clock64() - start < 4e9;) {}
@@ -118,6 +124,12 @@ mod gpu {
         let failure = scratch.run("oracle --format json").exits(1).json()["benches"][0]["failure"].clone();
         let replay = failure["replay"].as_str().unwrap().strip_prefix("kernelseal ").unwrap();
         scratch.run(replay).exits(1).says("a race");
+    }
+
+    #[test]
+    #[ignore = "needs a GPU and nvcc"]
+    fn the_staggered_builds_own_cost_is_not_taken_for_a_hang() {
+        artifact(&bench("dawdles", &format!("{COMPILED}\ntimeout = 0.15"))).run("oracle --seed 1").exits(0);
     }
 
     #[test]
