@@ -3,6 +3,15 @@
 //! kernelseal's interface is its command line, its JSON and its file formats. The library offers that command line
 //! and nothing else.
 
+/// A regular expression that is compiled when it is first used.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a built-in pattern is valid"));
+        &*REGEX
+    }};
+}
+
 // Commands
 mod cli;
 // Workflows

@@ -4,15 +4,6 @@
 //! probes and guess nothing, so better guessing cannot change how an old bundle is re-run. `tools` reads the formats
 //! of known tools, and `failures` looks for failed checks whether or not a probe covers them.
 
-/// A regular expression that is compiled when it is first used.
-macro_rules! regex {
-    ($pattern:expr) => {{
-        static REGEX: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("a built-in pattern is valid"));
-        &*REGEX
-    }};
-}
-
 pub mod cuobjdump;
 mod discover;
 mod errors;

@@ -4,9 +4,7 @@
 //! keeping step, no longer is. In PTX every way of writing a barrier looks alike: `__syncthreads()`, cooperative
 //! groups, a library's or inline assembly.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
+use regex::Captures;
 
 const CONTROL: &str = include_str!("../../kernels/stagger/control.ptx");
 const DELAY: &str = include_str!("../../kernels/stagger/delay.ptx");
@@ -14,18 +12,16 @@ const DELAY: &str = include_str!("../../kernels/stagger/delay.ptx");
 /// taken to be first can be overtaken by the whole of another.
 const LATE_START: u32 = 500_000;
 
-/// Comments and strings are matched only so that nothing inside them is.
-static PLACES: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?x)
+pub fn insert(ptx: &str) -> String {
+    // Comments and strings are matched only so that nothing inside them is.
+    let places = regex!(
+        r#"(?x)
         //[^\n]* | /\*(?s:.*?)\*/ | "[^"\n]*"
         | (?<header> \.address_size \s+ \d+ )
         | (?<site> (?<start> \.entry\b [^{;]* \{ )
             | \b(?: bar(?:rier)? (?:\.cta)? \.(?:sync|red) | barrier\.cluster\.wait | mbarrier\.(?:try|test)_wait
-                | membar\.(?:cta|gl|sys) | fence\.(?:sc|acq_rel) )\b [^;]* ; )"#;
-    Regex::new(pattern).expect("the pattern is valid")
-});
-
-pub fn insert(ptx: &str) -> String {
+                | membar\.(?:cta|gl|sys) | fence\.(?:sc|acq_rel) )\b [^;]* ; )"#
+    );
     let mut sites = 0;
     let extended = |found: &Captures<'_>| match (found.name("header"), found.name("site")) {
         (Some(_), _) => format!("{}\n{CONTROL}", &found[0]),
@@ -37,7 +33,7 @@ pub fn insert(ptx: &str) -> String {
         }
         _ => found[0].to_string(),
     };
-    PLACES.replace_all(ptx, extended).into()
+    places.replace_all(ptx, extended).into()
 }
 
 #[cfg(test)]

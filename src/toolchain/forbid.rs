@@ -4,9 +4,6 @@
 //! comments and strings. It does not see into headers or other files, through `dlsym`, or past token pasting.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use crate::error::{Error, Result};
 use crate::manifest::{Forbid, Library};
@@ -18,11 +15,8 @@ struct Token<'a> {
 }
 
 fn tokens(source: &str, start: usize) -> Vec<Token<'_>> {
-    static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|#(?:\\\r?\n|[^\n])*|[A-Za-z_]\w*(?:\s*::\s*\w+)*|[{}();=]"#).ok()
-    });
-    let found = TOKEN.iter().flat_map(|pattern| pattern.find_iter(source));
-    found
+    regex!(r#"(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|#(?:\\\r?\n|[^\n])*|[A-Za-z_]\w*(?:\s*::\s*\w+)*|[{}();=]"#)
+        .find_iter(source)
         .filter(|token| !token.as_str().starts_with(['/', '"', '\'']))
         .map(|token| Token { text: token.as_str(), offset: start + token.start() })
         .collect()

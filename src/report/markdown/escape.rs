@@ -3,23 +3,17 @@
 //! GitHub finds links, mentions, issue references, emoji and mathematics in the rendered text, where a backslash no
 //! longer protects them. It leaves code alone, so such words become code spans.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use crate::progress::inert;
 
 /// These could end a cell or a code span, or open a block marker, even in code. They are always written as entities.
 const NEVER_RAW: [char; 4] = ['|', '`', '\\', '<'];
-
-static LIVE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?i).@|@.|//|www\.|#\d|gh-\d|:[\w+-]+:|\$").ok());
 
 /// Text that may stand anywhere, the start of a line included.
 pub fn text(text: &str) -> String {
     let (text, mut out) = (inert(text), String::new());
     for piece in text.trim().split_inclusive(|c| c == ' ' || NEVER_RAW.contains(&c)) {
         let word = piece.trim_end_matches(|c| c == ' ' || NEVER_RAW.contains(&c));
-        if LIVE.as_ref().is_none_or(|live| live.is_match(word)) {
+        if regex!(r"(?i).@|@.|//|www\.|#\d|gh-\d|:[\w+-]+:|\$").is_match(word) {
             out += &format!("`{word}`");
         } else {
             plain(word, out.is_empty(), &mut out);
