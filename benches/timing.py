@@ -65,8 +65,9 @@ def race(commands: Mapping[str, Command], folder: Path, rounds: int, exits: Sequ
         print(f"  {first} over {name}: {wall:.3g}x wall, {cpu:.3g}x CPU, {memory:.3g}x memory")
 
 
-def commit(repository: Path) -> None:
-    """Makes a folder a repository whose one commit holds all of it."""
+def commit(repository: Path) -> str:
+    """Commits all of a folder, which it makes a repository if need be. Returns the commit."""
     author = ["-c", "user.name=Bench", "-c", "user.email=bench@example.invalid"]
     for step in (["init", "-q"], ["add", "-A"], [*author, "-c", "gc.auto=0", "commit", "-q", "-m", "Add the files"]):
         subprocess.run(["git", *step], cwd=repository, check=True)
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=repository, text=True).strip()
