@@ -3,6 +3,7 @@
 //! Every test here takes its turn on the GPU through kernelseal's own lock, so they may run side by
 //! side.
 
+mod python;
 mod witness;
 
 use crate::scratch::{Scratch, project};
