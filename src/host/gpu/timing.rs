@@ -83,9 +83,7 @@ impl Stopwatch {
     /// The workloads take turns, and so get as many samples each. Each must have run once already:
     /// loading a kernel lazily, behind a held gate, would deadlock.
     pub fn time(&self, workloads: &[Workload<'_>]) -> Blamed<Vec<Timed>> {
-        for (at, workload) in workloads.iter().enumerate() {
-            self.warm_up(workload).blame(at)?;
-        }
+        self.warm_up(workloads)?;
         let asked = workloads.iter().map(|workload| workload.task.samples);
         // Pairs cancel most noise, so half as many tell more than a lone version's samples do.
         let wanted = asked.max().unwrap_or(0).div_ceil(workloads.len().min(2));
@@ -115,14 +113,18 @@ impl Stopwatch {
         Ok(samples.into_iter().map(timed).collect())
     }
 
-    fn warm_up(&self, workload: &Workload<'_>) -> Attempt<()> {
+    /// The workloads take turns here too, so the board settles under the load that is then timed.
+    fn warm_up(&self, workloads: &[Workload<'_>]) -> Blamed<()> {
         let (start, mut previous) = (Instant::now(), (f64::NAN, f64::NAN));
         while start.elapsed() < LONGEST_WARM_UP {
             let (batch_start, mut batch) = (Instant::now(), Vec::new());
             while batch.is_empty() || batch_start.elapsed() < self.shortest_warm_up / 2 {
-                batch.push(self.sample(workload)?);
+                let turns = workloads.iter().enumerate();
+                let times = turns.map(|(at, workload)| self.sample(workload).blame(at));
+                batch.push(times.sum::<Blamed<f64>>()?);
             }
-            let (time, clock) = (tick::centres(&[batch])[0], self.clock(workload.gpu)?);
+            let clock = self.clock(workloads[0].gpu).blame(0)?;
+            let time = tick::centres(&[batch])[0];
             if (time - previous.0).abs() <= STEADY * time + TWO_TICKS_US
                 && (clock - previous.1).abs() <= STEADY * clock
             {
