@@ -225,9 +225,10 @@ static void *flush_often(void *unused) {
     return unused;
 }
 
-static void finish(void) {
+// This runs at the exit. A process that ends with `_exit` may call it first.
+__attribute__((visibility("default"))) void kernelseal_witness_finish(void) {
     // A forked child has none of CUPTI's threads, and would wait for them for ever.
-    if (getpid() != owner) return;
+    if (getpid() != owner || ledger->state != TRACING) return;
     pthread_mutex_lock(&flushing);
     exiting = 1;
     if (cupti.flush(FORCED_FLUSH) == 0) ledger->state = FINISHED;
@@ -276,7 +277,7 @@ static void start_flushing(void) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     if (pthread_create(&thread, NULL, flush_often, NULL) == 0) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    atexit(finish);
+    atexit(kernelseal_witness_finish);
 }
 
 __attribute__((visibility("default"))) int InitializeInjection(void) {

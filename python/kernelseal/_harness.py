@@ -1,11 +1,12 @@
 """The process that kernelseal starts for a bench file.
 
-`FILE FOLDER` imports the heavy libraries once and never starts CUDA. For each request in the folder it forks, so every
-run has a fresh context, and a fault or a hang ends only one case. `FILE` alone calls each case, for the witness.
+It imports the heavy libraries once and never starts CUDA. For each request in its folder it forks, so every run has a
+fresh context, and a fault or a hang ends only one case.
 """
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import functools
 import gc
@@ -17,7 +18,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import IO, Any
+from typing import IO, Any, Callable
 
 from . import _files, _measure
 from ._files import Refusal
@@ -80,6 +81,34 @@ def work(path: str, request: dict[str, Any], done: set[str], events: IO[str], st
     except BaseException as error:  # noqa: BLE001
         traceback.print_exc()
         send(named, {"failed": failure(error)})
+    getattr(sys.modules.get("sitecustomize"), "report", lambda: None)()
+
+
+def trace(path: str, timeout_s: float) -> None:
+    """Calls each case, for the witness that the request's variables name."""
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(timeout_s, exit=True)
+    for row in _files.load(path):
+        _measure.trace(row)
+    ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).kernelseal_witness_finish()
+
+
+def in_a_fork(folder: str, env: dict[str, str], job: Callable[[], None]) -> int:
+    """Returns the status that the fork ended with."""
+    child = os.fork()
+    if child == 0:
+        try:
+            printed = os.open(f"{folder}/printed", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            for stream in (1, 2):
+                os.dup2(printed, stream)
+            os.environ.update(env)
+            job()
+            os._exit(0)
+        except BaseException:  # noqa: BLE001
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1]
 
 
 def death(status: int, stack: str, timeout_s: float) -> dict[str, Any]:
@@ -100,18 +129,7 @@ def answer(path: str, folder: str, request: dict[str, Any]) -> list[dict[str, An
     while True:
         done = {it["row"]["bench"] + it["row"]["point"] for it in all_events if it["row"]}
         with open(f"{folder}/events", "w+") as events, open(f"{folder}/stack", "w+") as stack:
-            child = os.fork()
-            if child == 0:
-                try:
-                    printed = os.open(f"{folder}/printed", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-                    for stream in (1, 2):
-                        os.dup2(printed, stream)
-                    os.environ.update(request["env"])
-                    work(path, request, done, events, stack)
-                    getattr(sys.modules.get("sitecustomize"), "report", lambda: None)()
-                finally:
-                    os._exit(0)
-            status = os.waitpid(child, 0)[1]
+            status = in_a_fork(folder, request["env"], functools.partial(work, path, request, done, events, stack))
             for file in (events, stack):
                 file.seek(0)
             sent = [json.loads(line) for line in events if line.endswith("\n")]
@@ -138,9 +156,13 @@ def serve(path: str, folder: str) -> None:
         with open(f"{folder}/request", encoding="utf-8") as file:
             request = json.load(file)
         os.remove(f"{folder}/request")
-        events = answer(path, folder, request)
+        if request.get("traced"):
+            status = in_a_fork(folder, request["env"], functools.partial(trace, path, request["timeout_s"]))
+            reply: Any = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        else:
+            reply = answer(path, folder, request)
         with open(f"{folder}/answer.part", "w", encoding="utf-8") as file:
-            json.dump(events, file)
+            json.dump(reply, file)
         os.rename(f"{folder}/answer.part", f"{folder}/answer")
 
 
@@ -159,7 +181,4 @@ def set_up_libraries(path: str) -> None:
 
 if __name__ == "__main__":
     set_up_libraries(sys.argv[1])
-    if len(sys.argv) > 2:
-        serve(*sys.argv[1:3])
-    for traced in _files.load(sys.argv[1]):
-        _measure.trace(traced)
+    serve(*sys.argv[1:3])

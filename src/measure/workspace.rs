@@ -265,7 +265,15 @@ impl<'a> Workspace<'a> {
     }
 
     fn interpreter(&self) -> Result<PathBuf> {
-        python::interpreter(self.machine.python_environment.as_deref(), &self.near())
+        let found = python::interpreter(self.machine.python_environment.as_deref(), &self.near())?;
+        match &self.runner.sandbox {
+            Some(sandbox) if !sandbox.shows(&found) => Err(error!(
+                "--sandbox hides {}, as it does all that is not the system's",
+                found.display()
+            )
+            .note("re-run with --match-toolchain, or name a system's Python in KERNELSEAL_PYTHON")),
+            _ => Ok(found),
+        }
     }
 
     pub(super) fn watches_python(&self) -> bool {

@@ -308,13 +308,56 @@ fn only_a_steady_kernel_that_runs_alone_is_promised() {
         .says("beside other kernels");
 }
 
+/// The sandbox shows the toolkit's folder, and hides the home folder.
+fn stand_in_with_a_toolkit() -> Scratch {
+    let mut scratch = stand_in(STEADY);
+    scratch.sh("cd ../cuda/bin && printf '#!/bin/sh\\necho V13.0.88' > nvcc && chmod +x nvcc");
+    scratch.set("KERNELSEAL_NVCC", scratch.outside("cuda/bin/nvcc"));
+    scratch
+}
+
+#[test]
+#[ignore = "needs bubblewrap and Python"]
+fn a_python_bench_is_traced_in_a_fork_of_the_process_that_timed_it() {
+    let bench = "\
+import ctypes, kernelseal, os, time
+driver = ctypes.CDLL('libcuda.so.1')
+driver.cuInit(0)
+time.sleep(0.15)
+open(os.environ['HOME'] + '/parents', 'a', 1).write(f'{os.getppid()}\\n')
+launch = lambda: driver.stand_in_launch(b'add', 8, ctypes.c_uint64(50000), ctypes.c_int64(900))
+kernelseal.bench(name='add')(lambda: kernelseal.Case(launch))
+";
+    let mut scratch = stand_in_with_a_toolkit();
+    scratch.set("KERNELSEAL_PYTHON", "/usr/bin/python3");
+    scratch.commit(&[("bench.py", bench)]);
+    let frozen = scratch.run("freeze bench.py --runs 2 -o a.kseal --format json");
+    let work = seen(&frozen.exits(0));
+    assert_eq!(work["kernels"][0]["launches"]["least"], 51);
+    assert!(work["partial"] != true, "{work}");
+    assert!(scratch.sh("uniq -c $HOME/parents").trim().starts_with("4 "));
+    let ran = scratch.run("rerun a.kseal --yes --sandbox --format json");
+    let time = ran.number("traced.add.time");
+    assert_eq!(time["outcome"], "held", "{time:#}");
+    scratch.sh("ln -s /usr/bin/python3 $HOME/python");
+    scratch.set("KERNELSEAL_PYTHON", scratch.outside("home/python"));
+    scratch
+        .run("rerun a.kseal --yes --sandbox")
+        .exits(2)
+        .says("--sandbox hides");
+
+    let dies = "os.environ.get('CUDA_INJECTION64_PATH') and os.abort()\n";
+    scratch.write("bench.py", format!("{bench}{dies}"));
+    scratch
+        .run("run bench.py --runs 2")
+        .exits(0)
+        .says("the traced run crashed: SIGABRT");
+}
+
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_rerun_is_traced_inside_the_sandbox() {
-    let mut scratch = stand_in(STEADY);
-    // The sandbox shows the toolkit's folder, and hides the home folder.
-    scratch.sh("cd ../cuda/bin && printf '#!/bin/sh\\necho V13.0.88' > nvcc && chmod +x nvcc");
-    scratch.set("KERNELSEAL_NVCC", scratch.outside("cuda/bin/nvcc"));
+    let scratch = stand_in_with_a_toolkit();
     scratch.commit(&[(
         "bench.sh",
         &format!("#!/bin/sh\nplay {STEADY}\necho 'time: 51.00 us'\n"),

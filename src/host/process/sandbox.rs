@@ -69,6 +69,13 @@ impl Sandbox {
         }
     }
 
+    pub fn shows(&self, path: &Path) -> bool {
+        let is_under = |folder: &PathBuf| path.starts_with(folder);
+        let in_system = SYSTEM.iter().any(|system| path.starts_with(system));
+        self.readable.iter().chain(&self.writable).any(is_under)
+            || (in_system && !self.private.iter().any(is_under))
+    }
+
     /// What goes before a program's own arguments.
     pub(super) fn arguments(&self, folder: &Path) -> Vec<OsString> {
         let mut all: Vec<OsString> = vec![self.bwrap.clone().into()];

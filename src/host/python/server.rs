@@ -2,6 +2,8 @@
 //!
 //! Requests and answers are files in a folder of its own, which a sandbox can share.
 
+use std::cell::RefCell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::JoinHandle;
@@ -12,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::host::files::{self, Destination};
-use crate::host::process::{Finished, Runner, interrupt};
+use crate::host::process::{Ending, Finished, Runner, interrupt};
 use crate::model::{Error, OrCannot, Result};
 
 const POLL: Duration = Duration::from_millis(3);
@@ -22,7 +24,7 @@ const LARGEST_ANSWER: u64 = 256 << 20;
 /// The process ends by itself once this is dropped, since its folder is then gone.
 pub struct Server {
     folder: TempDir,
-    process: Option<JoinHandle<Result<Finished>>>,
+    process: RefCell<Option<JoinHandle<Result<Finished>>>>,
     /// The root of its tree of processes, once it has started.
     root: Arc<AtomicU32>,
 }
@@ -46,14 +48,35 @@ impl Server {
         });
         Ok(Server {
             folder,
-            process: Some(process),
+            process: RefCell::new(Some(process)),
             root,
+        })
+    }
+
+    /// The process can write here, also from inside a sandbox.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Has a fork call each case, with the variables that bring the witness in.
+    pub fn trace(&self, variables: &[(&str, String)], limit: Duration) -> Result<Finished> {
+        let (start, timeout_s) = (Instant::now(), limit.as_secs_f64());
+        let request = serde_json::json!({"traced": true, "env": variables, "timeout_s": timeout_s});
+        let (code, stdout) = self.ask(&request, &mut |_| {})?;
+        let ending = match code != 0 && start.elapsed() >= limit {
+            true => Ending::TimedOut(limit),
+            false => Ending::Exited(code),
+        };
+        Ok(Finished {
+            ending,
+            stdout,
+            stderr: Vec::new(),
         })
     }
 
     /// Returns the answer, and what the cases printed. Calls `tick` as `Runner::watch` does.
     pub fn ask<A: DeserializeOwned>(
-        &mut self,
+        &self,
         request: &impl Serialize,
         tick: &mut dyn FnMut(u32),
     ) -> Result<(A, Vec<u8>)> {
@@ -62,8 +85,9 @@ impl Server {
         Destination::new(&asked, true)?.write(|sink| Ok(serde_json::to_writer(sink, request)?))?;
         let mut last_tick = Instant::now();
         while !answer.exists() {
-            if self.process.as_ref().is_none_or(JoinHandle::is_finished) {
-                let ended = self.process.take().and_then(|it| it.join().ok());
+            let mut process = self.process.borrow_mut();
+            if process.as_ref().is_none_or(JoinHandle::is_finished) {
+                let ended = process.take().and_then(|it| it.join().ok());
                 let ended = ended.unwrap_or_else(|| Err(Error::new("Python has ended")))?;
                 return Err(ended
                     .failure("Python")

@@ -7,4 +7,4 @@ mod names;
 mod tracer;
 
 pub use ledger::{Launches, Ledger, Sample};
-pub use tracer::Tracer;
+pub use tracer::{Tracer, with_cupti};

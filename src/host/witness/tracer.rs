@@ -1,7 +1,8 @@
 //! Runs a program with the witness inside it.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -12,9 +13,15 @@ use crate::host::files;
 use crate::host::gpu::worker::{self, Event, Job};
 use crate::host::machine::{Attempt, Machine};
 use crate::host::process::{Ending, Finished, Runner, interrupt};
+use crate::host::python::Server;
 use crate::model::{OrCannot, Result};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwitness.so"));
+const LIBRARY_NAME: &str = "libwitness.so";
+const LEDGERS: &str = "ledgers";
+
+/// The variables that bring the witness into a process.
+type Variables = [(&'static str, OsString); 3];
 
 pub struct Tracer<'a> {
     pub machine: &'a Machine,
@@ -36,7 +43,15 @@ impl Tracer<'_> {
     /// Runs a line of shell. Only an interrupt is an error, since measuring goes on without a
     /// trace.
     pub fn trace(&self, line: &str, limit: Duration) -> Result<Traced> {
-        self.with_witness(|runner| runner.run(&Runner::shell(line), limit))
+        self.in_a_program(|runner| runner.run(&Runner::shell(line), limit))
+    }
+
+    /// The same for a fork of a Python process, which need not import its libraries again.
+    pub fn trace_fork(&self, server: &Server, limit: Duration) -> Result<Traced> {
+        self.with_witness(server.folder(), |_, variables| {
+            let variables = variables.map(|(name, value)| (name, value.to_string_lossy().into()));
+            server.trace(&variables, limit)
+        })
     }
 
     /// Launches a kernel of kernelseal's own, and says why if the witness does not see it.
@@ -53,7 +68,7 @@ impl Tracer<'_> {
         };
         let blind = "the witness missed a trial kernel; see that TMPDIR is not mounted noexec, \
                      and that KERNELSEAL_CUPTI names a libcupti that fits the driver";
-        let ledger = self.with_witness(launch)?.ledger;
+        let ledger = self.in_a_program(launch)?.ledger;
         Ok(ledger.and_then(|ledger| {
             if ledger.launches.is_empty() {
                 Err(self.advised(blind))
@@ -63,7 +78,25 @@ impl Tracer<'_> {
         }))
     }
 
-    fn with_witness(&self, run: impl FnOnce(&Runner) -> Result<Finished>) -> Result<Traced> {
+    fn in_a_program(&self, run: impl FnOnce(&Runner) -> Result<Finished>) -> Result<Traced> {
+        self.with_witness(&std::env::temp_dir(), |folder, variables| {
+            let mut runner =
+                with_cupti(self.machine, self.runner).writing_to(&folder.join(LEDGERS));
+            if let Some(sandbox) = &mut runner.sandbox {
+                sandbox.readable.push(folder.join(LIBRARY_NAME));
+            }
+            let variables = variables.map(|(name, value)| (name.into(), value));
+            runner.environment.extend(variables);
+            run(&runner)
+        })
+    }
+
+    /// `run` is given the witness's folder, which is made in `parent`.
+    fn with_witness(
+        &self,
+        parent: &Path,
+        run: impl FnOnce(&Path, Variables) -> Result<Finished>,
+    ) -> Result<Traced> {
         let libraries = cupti::candidates(self.machine, &self.runner.environment, self.loaded);
         if libraries.is_empty() {
             return Ok(Traced {
@@ -71,9 +104,8 @@ impl Tracer<'_> {
                 printed: String::new(),
             });
         }
-        let ran = self
-            .prepare(&libraries)
-            .and_then(|(runner, folder)| Ok((run(&runner)?, folder)));
+        let ran = lay_out(parent, &libraries)
+            .and_then(|(folder, variables)| Ok((run(folder.path(), variables)?, folder)));
         interrupt::check()?;
         let (finished, folder) = match ran {
             Ok(ran) => ran,
@@ -86,7 +118,7 @@ impl Tracer<'_> {
         };
         let printed = finished.text();
         let ledger =
-            Ledger::read(&folder.path().join("ledgers")).and_then(|ledger| match finished.ending {
+            Ledger::read(&folder.path().join(LEDGERS)).and_then(|ledger| match finished.ending {
                 // A profiler that starts after the witness takes its records away, and complains.
                 _ if printed.contains("CUPTI_ERROR") => Err(cupti::TAKEN.into()),
                 Ending::Exited(0) => Ok(ledger),
@@ -111,40 +143,34 @@ impl Tracer<'_> {
             why.into()
         }
     }
+}
 
-    /// Lays the library out in a new folder, beside an empty one for the ledgers.
-    fn prepare(&self, libraries: &[PathBuf]) -> Result<(Runner, TempDir)> {
-        let parent = std::env::temp_dir();
-        let folder = parent
-            .canonicalize()
-            .and_then(|parent| TempDir::with_prefix_in("kernelseal-witness-", parent));
-        let folder = folder.or_cannot("write in", &parent)?;
-        let (library, ledgers) = (
-            folder.path().join("libwitness.so"),
-            folder.path().join("ledgers"),
-        );
-        std::fs::write(&library, LIBRARY).or_cannot("write", &library)?;
-        std::fs::create_dir(&ledgers).or_cannot("create", &ledgers)?;
+/// Lays the library out in a new folder, beside an empty one for the ledgers.
+fn lay_out(parent: &Path, libraries: &[PathBuf]) -> Result<(TempDir, Variables)> {
+    let folder = parent
+        .canonicalize()
+        .and_then(|parent| TempDir::with_prefix_in("kernelseal-witness-", parent));
+    let folder = folder.or_cannot("write in", parent)?;
+    let [library, ledgers] = [LIBRARY_NAME, LEDGERS].map(|name| folder.path().join(name));
+    std::fs::write(&library, LIBRARY).or_cannot("write", &library)?;
+    std::fs::create_dir(&ledgers).or_cannot("create", &ledgers)?;
+    let cuptis = std::env::join_paths(libraries).unwrap_or_default();
+    let variables = [
+        ("CUDA_INJECTION64_PATH", library.into()),
+        ("KERNELSEAL_WITNESS_FOLDER", ledgers.into()),
+        ("KERNELSEAL_WITNESS_CUPTI", cuptis),
+    ];
+    Ok((folder, variables))
+}
 
-        let mut runner = self.runner.writing_to(&ledgers);
-        if let Some(sandbox) = &mut runner.sandbox {
-            sandbox.readable.push(library.clone());
-            // A manifest or the program may have named the other libraries, and must not widen the
-            // sandbox.
-            let plain =
-                cupti::candidates(self.machine, &Runner::plain().environment, &BTreeSet::new());
-            plain
-                .iter()
-                .for_each(|cupti| sandbox.show_tools(files::parent(cupti)));
+/// The same runner, with the machine's CUPTI in sight of its sandbox. A manifest or the program may
+/// have named other libraries, and must not widen the sandbox.
+pub fn with_cupti(machine: &Machine, runner: &Runner) -> Runner {
+    let mut runner = runner.clone();
+    if let Some(sandbox) = &mut runner.sandbox {
+        for cupti in cupti::candidates(machine, &Runner::plain().environment, &BTreeSet::new()) {
+            sandbox.show_tools(files::parent(&cupti));
         }
-        runner.environment.extend([
-            ("CUDA_INJECTION64_PATH".into(), library.into()),
-            ("KERNELSEAL_WITNESS_FOLDER".into(), ledgers.into()),
-            (
-                "KERNELSEAL_WITNESS_CUPTI".into(),
-                std::env::join_paths(libraries).unwrap_or_default(),
-            ),
-        ]);
-        Ok((runner, folder))
     }
+    runner
 }

@@ -1,9 +1,11 @@
 //! What every observer is told, and when.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::host::gpu::yardsticks::Taken;
 use crate::host::program::Observed;
+use crate::host::python::Server;
 use crate::model::{Record, Result};
 use crate::seal::bundle::Sealable;
 
@@ -23,6 +25,8 @@ pub enum Sight<'a> {
         row: &'a str,
         observed: &'a Observed,
         took: Duration,
+        /// The Python process that the run was a fork of, if it was one.
+        server: Option<Rc<Server>>,
     },
 }
 

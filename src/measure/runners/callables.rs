@@ -1,5 +1,6 @@
 //! The Python benches of a plan. Each file is imported once, and forked for every run.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use indexmap::IndexMap;
@@ -10,6 +11,7 @@ use super::{BenchRunner, TakesRuns};
 use crate::host::program::Observed;
 use crate::host::python::Server;
 use crate::host::toolchain::fences;
+use crate::host::witness::with_cupti;
 use crate::measure::observers::Sight;
 use crate::measure::{Purpose, Workspace, oracle};
 use crate::model::oracle::{Flaw, OracleResult};
@@ -123,7 +125,7 @@ struct Results {
 
 struct File<'a> {
     row: CommandRow<'a>,
-    server: Option<Server>,
+    server: Option<Rc<Server>>,
     observed: Observed,
     seeds: Vec<u32>,
     cases: IndexMap<Case, Results>,
@@ -159,7 +161,8 @@ impl File<'_> {
             Some(server) => server,
             empty => {
                 let (runner, line) = workspace.command(&self.row, 0)?;
-                empty.insert(Server::start(&runner, &line)?)
+                let runner = with_cupti(workspace.machine, &runner);
+                empty.insert(Server::start(&runner, &line)?.into())
             }
         };
         self.observed.restart();
@@ -376,6 +379,7 @@ impl TakesRuns for Callables<'_> {
                 row: &file.row.name,
                 observed: &file.observed,
                 took: start.elapsed(),
+                server: file.server.clone(),
             });
         }
         Ok(())

@@ -471,6 +471,7 @@ impl TakesRuns for Commands<'_> {
                 row: &row.name,
                 observed: &runs.observed,
                 took: start.elapsed(),
+                server: None,
             });
             if program::children_cpu_time() - cpu_before >= CPU_BOUND
                 && !runs.observed.used_an_nvidia_gpu()

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::summary::{Run, summarise};
 use super::{numbers, pace};
 use crate::host::machine::Attempt;
 use crate::host::progress;
+use crate::host::python::Server;
 use crate::host::witness::{Ledger, Tracer};
 use crate::measure::observers::Sight;
 use crate::measure::{Purpose, Workspace};
@@ -43,10 +45,11 @@ struct Watched<'a> {
     row: CommandRow<'a>,
     /// In a re-run, this is what the original's witness saw.
     original: Option<&'a GpuWork>,
-    /// These three come from the ordinary runs.
+    /// These four come from the ordinary runs.
     loaded: BTreeSet<PathBuf>,
     used_the_driver: bool,
     longest: Duration,
+    server: Option<Rc<Server>>,
     runs: Vec<Run>,
     /// Once a row could not be traced, it is not tried again.
     unseen: Option<String>,
@@ -62,6 +65,7 @@ impl<'a> Witness<'a> {
             loaded: BTreeSet::new(),
             used_the_driver: false,
             longest: Duration::ZERO,
+            server: None,
             runs: Vec::new(),
             unseen: None,
         };
@@ -115,7 +119,11 @@ impl<'a> Witness<'a> {
             loaded: &watched.loaded,
         };
         let limit = Duration::from_secs((watched.longest * SLOWEST + GRACE).as_secs());
-        let traced = tracer.trace(&line, limit.min(row.bench.time_limit))?;
+        let limit = limit.min(row.bench.time_limit);
+        let traced = match &watched.server {
+            Some(server) => tracer.trace_fork(server, limit)?,
+            None => tracer.trace(&line, limit)?,
+        };
         if traced.ledger.is_err() && !traced.printed.is_empty() {
             workspace.log(
                 "witness",
@@ -138,6 +146,7 @@ impl<'a> Witness<'a> {
             row,
             observed,
             took,
+            server,
         } = sight
             && let Some(watched) = self
                 .rows
@@ -145,6 +154,7 @@ impl<'a> Witness<'a> {
                 .find(|watched| watched.row.name == *row)
         {
             watched.loaded.clone_from(&observed.code);
+            watched.server.clone_from(server);
             watched.used_the_driver = observed.loaded_the_driver();
             watched.longest = watched.longest.max(*took);
         }
