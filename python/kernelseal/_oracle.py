@@ -57,8 +57,7 @@ class Examination:
 
     def trials(self, seed: int) -> Iterator[Trial]:
         dice, ranges = random.Random(seed), self.row.bench.ranges
-        has_floats = any(map(_arrays.is_float, _arrays.arrays(self.timed.case.args)))
-        patterns = list(PATTERNS) if has_floats else [OWN]
+        patterns = _values.patterns_for(self.timed.case)
         yield from (Trial({}, pattern, seed) for pattern in patterns)
         for at in range(SHAPES if ranges else 0):
             shape = {}
@@ -66,7 +65,7 @@ class Examination:
                 edges = [size for size in EDGES if least <= size <= most]
                 drawn = dice.choice([least, most, dice.randint(least, most), *dice.sample(edges, min(3, len(edges)))])
                 shape[name] = (least, most)[at] if at < 2 else drawn
-            is_strided = has_floats and at % 6 == 5 and not self.timed.case.contiguous
+            is_strided = patterns != [OWN] and at % 6 == 5 and not self.timed.case.contiguous
             yield Trial(shape, patterns[0] if at % 2 else dice.choice(patterns), seed + at, is_strided)
 
     def case_for(self, trial: Trial) -> Case | None:

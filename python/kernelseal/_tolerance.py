@@ -29,9 +29,9 @@ ENOUGH_TO_LEAN = 1024
 # An integer at a tie may fall either way, so it gets up to this many controls before it is called wrong.
 MOST_CONTROLS = 30
 # These patterns are full of equal values, among which an index may be any.
-TIED = ("sparse", "zeros", "very-negative")
+TIED = ("sparse", "zeros", "very-negative", "offset", "constant")
 # A reference that could not be widened overflows or cancels on these, in a type of 16 bits.
-BEYOND_HALF = ("large", "very-negative")
+BEYOND_HALF = ("large", "very-negative", "offset", "constant")
 # With no array in a result, its floats are held to this share.
 PLAIN_FLOATS = 1e-9
 

@@ -10,12 +10,14 @@ from typing import Any
 from . import _arrays
 from ._case import Case
 
-# Each pattern's mean and deviation. The last four are reshaped after they are drawn.
+# Each pattern's mean and deviation. `draw` reshapes the positive, the negative and the sparse one.
 PATTERNS = {
     "ordinary": (0, 1),
     "wide": (0, 6),
     "large": (0, 200),
     "very-negative": (-200, 1),
+    "offset": (1000, 1),
+    "constant": (0.7, 0),
     "tiny": (0, 0.001),
     "positive": (0, 1),
     "negative": (0, 1),
@@ -24,6 +26,13 @@ PATTERNS = {
 }
 # The pattern that keeps the values which the bench made.
 OWN = "own"
+
+
+def patterns_for(case: Case) -> list[str]:
+    """Equal terms stall a sum that is kept in a narrow type. In a wide one they would fail a correct sum too."""
+    types = {_arrays.type_of(array) for array in _arrays.arrays(case.args) if _arrays.is_float(array)}
+    is_narrow = not types & {"float32", "float64"}
+    return [pattern for pattern in PATTERNS if is_narrow or pattern != "constant"] if types else [OWN]
 
 
 def fillable(case: Case) -> list[int]:
