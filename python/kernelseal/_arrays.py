@@ -113,6 +113,18 @@ def like(original: Any, array: Any) -> Any:
     return importlib.import_module(library).from_dlpack(array.contiguous() if is_lazy(original) else array)
 
 
+def library(array: Any) -> Any:
+    """PyTorch or NumPy, whose functions of one name do the same."""
+    return sys.modules["torch" if is_torch(array) else "numpy"]
+
+
+def beside(other: Any, array: Any) -> Any:
+    """An array in the library, and on the device, of another."""
+    if is_torch(other):
+        return library(other).as_tensor(array, device=other.device)
+    return array.cpu().numpy() if is_torch(array) else array
+
+
 def type_of(array: Any) -> str:
     return str(array.dtype).replace("torch.", "")
 
@@ -189,18 +201,23 @@ def strided(array: Any) -> Any:
 
 
 class Sample:
-    """The elements of an array that are judged, as NumPy's float64 on the host. The array itself can then be let go."""
+    """The elements of an array that are judged, in float64. The array itself can then be let go.
+
+    They stay on the array's device, since a GPU judges them far faster than the host would.
+    """
 
     def __init__(self, array: Any) -> None:
-        numpy = importlib.import_module("numpy")
         self.dtype, self.shape, self.size = type_of(array), tuple(array.shape), size(array)
         # An odd step meets every column of a matrix whose width is a power of two.
         self.step = (self.size // MOST_JUDGED) | 1
         self.tail = self.size - TAIL if self.step > 1 else self.size
         flat = array.reshape(-1)
         parts = [flat[:: self.step], flat[self.tail :]]
-        on_host = [part.double().cpu().numpy() if is_torch(part) else part for part in parts]
-        self.values = numpy.concatenate(on_host).astype("float64")
+        wide = [cast(part, "float64", copy=False) for part in parts]
+        self.values = (library(array).cat if is_torch(array) else library(array).concatenate)(wide)
+        if on_gpu(array):
+            # JAX would use the memory again on a stream of its own.
+            library(array).cuda.current_stream(array.device).synchronize()
 
     def place_of(self, index: int) -> int:
         """The place of one of these elements in the whole array."""

@@ -7,6 +7,7 @@ amount to. An error is measured as a share of `|reference| + typical size`. `doc
 from __future__ import annotations
 
 import cmath
+import functools
 import importlib
 import math
 import sys
@@ -42,17 +43,25 @@ class Judged(NamedTuple):
     undefined: int
 
 
+def share_of(chosen: Any) -> float:
+    return int(chosen.sum()) / len(chosen)
+
+
+def largest_of(values: Any, chosen: Any) -> float:
+    return float(_arrays.library(values).where(chosen, values, 0.0).max()) if len(values) else 0.0
+
+
 def lean(got: Any, expected: Any, rounding: float) -> str | None:
     """The way in which results were rounded, if that was not to the nearest."""
-    numpy = sys.modules["numpy"]
-    step = 2 * rounding * numpy.exp2(numpy.floor(numpy.log2(abs(expected))))
+    xp = _arrays.library(expected)
+    step = 2 * rounding * xp.exp2(xp.floor(xp.log2(abs(expected))))
     # Close to a value of the type, arithmetic decides the side.
-    is_clear = abs(expected / step - numpy.round(expected / step)) >= 1 / 16
-    errors, signs = ((got - expected) / step)[is_clear], numpy.sign(expected[is_clear])
-    if len(errors) < ENOUGH_TO_LEAN or not 0.25 < (abs(errors) > 0.5).mean() < 0.75:
+    is_clear = abs(expected / step - xp.round(expected / step)) >= 1 / 16
+    errors, signs = ((got - expected) / step)[is_clear], xp.sign(expected[is_clear])
+    if len(errors) < ENOUGH_TO_LEAN or not 0.25 < share_of(abs(errors) > 0.5) < 0.75:
         return None
     ways = {"toward zero": -errors * signs, "away from zero": errors * signs, "down": -errors, "up": errors}
-    return next((way for way, along in ways.items() if ((along >= 0) & (along < 1)).mean() >= LEANING), None)
+    return next((way for way, along in ways.items() if share_of((along >= 0) & (along < 1)) >= LEANING), None)
 
 
 def values_of(results: list[Any]) -> list[Any]:
@@ -62,7 +71,7 @@ def values_of(results: list[Any]) -> list[Any]:
 def as_plain(got: Any, expected: Any) -> Any:
     """An array of one number may answer for a plain one."""
     if isinstance(got, Sample) and isinstance(expected, complex) and got.size == 2:
-        return complex(*got.values)
+        return complex(*got.values.tolist())
     if isinstance(got, Sample):
         return got.values.item() if got.size == 1 else _arrays.describe(got)
     return got
@@ -97,7 +106,7 @@ class Expected:
 
         # One input reaches as large a share of the outputs as one output has of the inputs in its sum.
         pairs = zip(self.values, self.control("float64", with_one_changed))
-        shares = [max(1, int(((a != b) & ~numpy.isnan(a)).sum())) / len(a) for a, b in pairs if len(a)]
+        shares = [max(1, int(((a != b) & ~_arrays.is_nan(a)).sum())) / len(a) for a, b in pairs if len(a)]
         depth = max(1.0, max(shares, default=0.0) * _arrays.size(floats[largest]))
         self.arithmetic = _arrays.FORMATS[self.working][0] * (16 + 4 * math.sqrt(depth))
         self.add_controls()
@@ -162,41 +171,42 @@ class Expected:
 
     def allowance(self, native: Any, place: int) -> tuple[Any, Any]:
         """The error that each element may have, and the size that it is a share of."""
-        numpy, expected = sys.modules["numpy"], self.values[place]
-        sizes = abs(expected[numpy.isfinite(expected) & (expected != 0)])
-        typical = min(numpy.sqrt((sizes**2).mean()), 8 * numpy.quantile(sizes, 0.25)) if len(sizes) else 1e-300
+        xp, expected = _arrays.library(self.values[place]), self.values[place]
+        sizes = abs(expected[xp.isfinite(expected) & (expected != 0)])
+        typical = min(math.sqrt((sizes**2).mean()), 8 * float(xp.quantile(sizes, 0.25))) if len(sizes) else 1e-300
         scale = abs(expected) + typical
         if self.case.atol is not None or self.case.rtol is not None:
             return (self.case.atol or 0.0) + (self.case.rtol or 0.0) * abs(expected), scale
-        distances = numpy.nan_to_num(abs(numpy.array([one[place] for one in self.controls]) - expected), posinf=0)
-        far = distances.max(axis=0)
+        distances = (xp.nan_to_num(abs(one[place] - expected), posinf=0) for one in self.controls)
+        far = functools.reduce(xp.maximum, distances)
         if not _arrays.is_float(native):
             return far, scale
         far = far + self.reach(native) * abs(expected)
         is_stable = far / scale <= UNSTABLE
         # Where many elements are unstable, the others only seem stable for want of more controls.
-        common = numpy.quantile(numpy.nan_to_num(far / scale), 0.99) if len(far) else 0.0
-        share = MARGIN * max((far / scale)[is_stable].max(initial=0.0), min(common, 4 * UNSTABLE))
-        return numpy.maximum(share * scale, numpy.where(is_stable, 0, 2 * MARGIN * far)), scale
+        common = float(xp.quantile(xp.nan_to_num(far / scale), 0.99)) if len(far) else 0.0
+        share = MARGIN * max(largest_of(far / scale, is_stable), min(common, 4 * UNSTABLE))
+        return xp.maximum(share * scale, xp.where(is_stable, 0.0, 2 * MARGIN * far)), scale
 
     def judge_array(self, name: str, result: Sample, place: int, is_ordinary: bool) -> Judged:
-        numpy, native, expected = sys.modules["numpy"], self.native[place], self.values[place]
+        xp, native, expected = _arrays.library(self.values[place]), self.native[place], self.values[place]
         rounding, largest, smallest = _arrays.FORMATS.get(_arrays.type_of(result), (0.0, math.inf, 0.0))
         inputs = [array for array in _arrays.arrays(self.case.args) if _arrays.is_float(array)]
         coarsest = max(_arrays.FORMATS.get(_arrays.type_of(array), (0.0,))[0] for array in [native, *inputs])
         if rounding > coarsest > 0 and self.case.atol is None and self.case.rtol is None:
             raise Flaw(f"its {name} is {_arrays.type_of(result)}, and the reference's is {_arrays.type_of(native)}")
-        got, (allowed, scale) = result.values, self.allowance(result if rounding else native, place)
+        got = _arrays.beside(expected, result.values)
+        allowed, scale = self.allowance(result if rounding else native, place)
         error = abs(got - expected)
         # Where the reference overflows in the bench's own precision, no answer is owed.
-        undefined = numpy.isnan(expected) | (~numpy.isfinite(self.controls[0][place]) & numpy.isfinite(expected))
-        overflows = (abs(expected) + allowed > largest) & numpy.isinf(got) & (got * expected > 0)
+        undefined = xp.isnan(expected) | (~xp.isfinite(self.controls[0][place]) & xp.isfinite(expected))
+        overflows = (abs(expected) + allowed > largest) & xp.isinf(got) & (got * expected > 0)
         right = (got == expected) | (error <= allowed + rounding * abs(expected) + smallest) | overflows | undefined
         if not right.all() and not rounding and 1 < len(self.controls) <= MOST_CONTROLS:
             self.add_controls()
             return self.judge_array(name, result, place, is_ordinary)
         if not right.all():
-            at = int(numpy.where(right, -1, numpy.nan_to_num(error / scale, nan=math.inf)).argmax())
+            at = int(xp.where(right, -1.0, xp.nan_to_num(error / scale, nan=math.inf)).argmax())
             raise Flaw(
                 f"{int((~right).sum())} of {len(got)} elements are wrong; {name}[{result.place_of(at)}]"
                 f" is {got[at]:.7g}, the reference gives {expected[at]:.7g}, and {allowed[at]:.2g} is allowed"
@@ -208,8 +218,8 @@ class Expected:
         if way:
             raise Flaw(f"its {name} is rounded {way}, so its errors add up; round to the nearest, or give atol=")
         if not is_calibrated:
-            scale = numpy.ones_like(scale)
+            scale = xp.ones_like(scale)
         # An element at a pole, or one that underflows, says little of the callable's accuracy.
-        is_told = numpy.isfinite(error) & ~undefined & (allowed < scale / 4) & (scale * rounding > smallest)
-        share, limit = (float((values / scale)[is_told].max(initial=0.0)) for values in (error, allowed))
+        is_told = xp.isfinite(error) & ~undefined & (allowed < scale / 4) & (scale * rounding > smallest)
+        share, limit = (largest_of(values / scale, is_told) for values in (error, allowed))
         return Judged(share, limit + rounding, int(undefined.sum()))
