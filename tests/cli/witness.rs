@@ -163,6 +163,18 @@ fn a_figure_that_the_host_paces_gives_way_to_its_kernel_on_another_machine() {
 }
 
 #[test]
+fn a_time_from_behind_a_gate_is_never_the_hosts() {
+    for (timer, is_the_hosts) in [("events", true), ("gated", false)] {
+        let scratch = stand_in("launch tiny 1 500 2600 3000; cp $HOME/result out.json; exit");
+        let number = json!({"name": "step", "unit": "us", "timer": timer, "runs": [[4.2, 4.21]]});
+        let result = json!({"schema": "kernelseal.results/1", "numbers": [number]});
+        scratch.sh(&format!("echo '{result}' > $HOME/result"));
+        let bound = freeze(&scratch).number("step")["host_bound"] == true;
+        assert_eq!(bound, is_the_hosts, "{timer}");
+    }
+}
+
+#[test]
 fn a_short_kernel_behind_a_long_one_is_not_paced_by_the_host() {
     let turns = |kernel: &str| {
         format!("launch flush 1 1 80000 3300 launch {kernel} 1 1 2000 3300 ").repeat(20)

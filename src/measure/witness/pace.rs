@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::summary::{Key, Run, median_of};
 use crate::host::witness::Launches;
 use crate::model::formula::Formula;
-use crate::model::{GpuWork, Kind, Number, Record};
+use crate::model::{GpuWork, Kind, Number, Record, Timer};
 use crate::model::{stats, units};
 
 /// Fewer launches than this make no loop.
@@ -231,7 +231,8 @@ pub fn mark_host_bound(
         return BTreeSet::new();
     }
     let is_printed = |number: &&Number| {
-        number.kind.is_timing() && number.formula.is_none() && number.benches == [label]
+        let has_the_host_in_it = number.kind.is_timing() && number.timer != Timer::Gated;
+        has_the_host_in_it && number.formula.is_none() && number.benches == [label]
     };
     let figures = Figures {
         printed: record.numbers.iter().filter(is_printed).collect(),
