@@ -25,7 +25,7 @@ const ERROR: Words = Words(
 );
 const ERROR_COUNT: Words =
     Words("errors failures failed fails mismatches mismatched wrong incorrect nans passed");
-const CODE: Words = Words("registers regs spill spills spilled smem occupancy");
+const CODE: Words = Words("registers regs spill spills spilled smem occupancy vgprs sgprs");
 pub const DIGEST: Words = Words("checksum digest hash sha sha1 sha256 md5 crc crc32 fnv xxhash");
 /// Beside these, an error or a difference in per cent is of a timing.
 const UNCERTAINTY: Words =
@@ -330,7 +330,7 @@ fn by_label(own: &[String], near: &[String], unit: String, whole: bool) -> Sense
             timing(own, near, kind, unit)
         };
     }
-    if CODE.any(own) {
+    if CODE.any(own) || own == ["register", "count"] || own == ["binary", "size"] {
         return match own {
             _ if Words("achieved").any(own) => result(Some(Kind::Ratio), None),
             _ if Words("available total max maximum sm multiprocessor block").any(own) && whole => {

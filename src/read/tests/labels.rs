@@ -1,6 +1,7 @@
 //! What the words around a figure make of it, and what is said of the figures that are left out.
 
 use super::*;
+use crate::model::Kind;
 use crate::read::STDERR;
 
 #[test]
@@ -285,5 +286,16 @@ fn a_very_long_list_gives_every_sample_and_still_counts_failures() {
     assert_eq!(
         (times.unit.as_str(), reading.failures[0].detail.as_str()),
         ("ms", "errors: 3")
+    );
+}
+
+#[test]
+fn a_vulkan_drivers_statistics_are_costs_of_the_code() {
+    let text = "Register Count: 30\nBinary Size: 1536\nVGPRs: 24\nRegister Tile: 8\ntime: 90.5 us";
+    let numbers = reading(text).numbers;
+    let costs = numbers.iter().filter(|number| number.kind == Kind::Code);
+    assert_eq!(
+        Vec::from_iter(costs.map(|number| number.name.as_str())),
+        ["Register Count", "Binary Size", "VGPRs"]
     );
 }
