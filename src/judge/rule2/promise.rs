@@ -228,7 +228,10 @@ impl<'a> Author<'a> {
             .get(number.name.as_str())
             .filter(|grid| !grid.stuck);
         let part = grid.map_or(0.0, |grid| PART_OF_A_TICK * grid.tick);
-        let path = |launch_us: f64| part + allowance::timer_path(number, size, launch_us);
+        // Between processes, one launch behind a gate moves by 50 to 70 ns, and three by 200.
+        let launches = number.launches.unwrap_or(1) as f64;
+        let path =
+            |launch_us: f64| part + launches * allowance::timer_path(number, size, launch_us);
         (path(LAUNCH_US.0), path(LAUNCH_US.1))
     }
 }

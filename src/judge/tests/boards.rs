@@ -260,3 +260,14 @@ fn a_memory_cap_may_be_unknown_only_on_a_release_that_hides_it() {
         [NotComparable; 2]
     );
 }
+
+#[test]
+fn each_launch_of_a_gated_span_adds_two_ticks_to_its_band() {
+    let path = |launches| {
+        let mut record = saxpy("a", 0.1, 1.0, 1.0);
+        record.numbers[0].launches = launches;
+        let bands = promises(&record).remove(0).bands.unwrap();
+        (1e3 * bands.same_board.timer_path).round()
+    };
+    assert_eq!([path(None), path(Some(3))], [64.0, 192.0]);
+}

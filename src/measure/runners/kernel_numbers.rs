@@ -132,6 +132,7 @@ pub fn report_times(row: &KernelRow<'_>, runs: &[Measured], record: &mut Record)
     let samples = runs.iter().map(|run| run.samples.clone()).collect();
     let time = Number {
         timer: Timer::Gated,
+        launches: Some(row.work.launch.len()).filter(|count| *count > 1),
         interleaved: runs.iter().all(|run| run.interleaved),
         ..Number::sampled("", "us", Kind::Time, samples).with_id(row.id("time"))
     };

@@ -296,6 +296,9 @@ pub struct Number {
     /// Set for a printed figure that the host's launch rate decides, and not the kernels.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub host_bound: bool,
+    /// How many launches each sample spans, where that is known to be more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launches: Option<usize>,
     /// Whether its samples took turns with another version's, so that equal places are a pair.
     #[serde(skip)]
     pub interleaved: bool,
