@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import importlib
 import importlib.util
 import inspect
@@ -16,9 +15,6 @@ from typing import Any, Callable, NamedTuple
 
 from . import _arrays
 from ._case import DECLARED, Bench, Case
-
-# These take seconds to import and start no thread and no CUDA context, so a fork may share them.
-SHARED_IMPORTS = ("numpy", "torch", "triton")
 
 
 class Refusal(Exception):
@@ -55,25 +51,6 @@ def seed(value: int) -> None:
         sys.modules["numpy"].random.seed(value)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(value)
-
-
-def sets_a_variable(statement: ast.stmt) -> bool:
-    names = {getattr(node, "attr", None) or getattr(node, "id", None) for node in ast.walk(statement)}
-    return bool(names & {"environ", "putenv"})
-
-
-def preload(path: str) -> None:
-    """Whatever is wrong with the file is left for `load` to report."""
-    with contextlib.suppress(Exception):
-        with open(path, "rb") as file:
-            statements = ast.parse(file.read()).body
-        # A library reads its variables as it is imported, so none that comes after one is set can be shared.
-        early = itertools.takewhile(lambda it: not sets_a_variable(it), statements)
-        nodes = [node for statement in early for node in ast.walk(statement)]
-        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-        for name in sorted({name.partition(".")[0] for name in names} & set(SHARED_IMPORTS)):
-            importlib.import_module(name)
 
 
 def load(path: str) -> list[Row]:

@@ -20,7 +20,7 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import _files, _measure
+from . import _files, _measure, _preload
 from ._files import Refusal
 from ._honesty import FAULTS, Flaw
 
@@ -145,7 +145,7 @@ def answer(path: str, folder: str, request: dict[str, Any]) -> list[dict[str, An
 
 
 def serve(path: str, folder: str) -> None:
-    _files.preload(path)
+    _preload.preload(path)
     # A search of all objects then passes over the libraries' own, and a fork need not copy them.
     gc.freeze()
     while True:

@@ -297,3 +297,19 @@ fn a_variable_that_a_file_sets_reaches_the_libraries_that_it_then_imports() {
     let scratch = Scratch::with(&[("bench.py", &format!("{bench}{SUM}"))]);
     scratch.run("run bench.py --runs 1").exits(0);
 }
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_library_that_a_module_of_the_bench_imports_is_shared_unless_a_variable_comes_first() {
+    for (first, is_shared) in [("pass", "True"), ("os.environ['A'] = '1'", "False")] {
+        let inner = format!(
+            "import os, sys\n{first}\nassert ('numpy' in sys.modules) == {is_shared}\nimport numpy\n"
+        );
+        let scratch = Scratch::with(&[
+            ("bench.py", &format!("import mine.outer\n{SUM}")),
+            ("mine/outer.py", "from . import inner\n"),
+            ("mine/inner.py", &inner),
+        ]);
+        scratch.run("run bench.py --runs 1").exits(0);
+    }
+}

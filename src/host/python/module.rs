@@ -8,7 +8,7 @@ macro_rules! carried {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../python/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 16] = carried!(
+const FILES: [(&str, &str); 17] = carried!(
     "sitecustomize.py",
     "kernelseal/__init__.py",
     "kernelseal/__main__.py",
@@ -20,6 +20,7 @@ const FILES: [(&str, &str); 16] = carried!(
     "kernelseal/_honesty.py",
     "kernelseal/_measure.py",
     "kernelseal/_oracle.py",
+    "kernelseal/_preload.py",
     "kernelseal/_reference.py",
     "kernelseal/_timing.py",
     "kernelseal/_tolerance.py",
