@@ -94,7 +94,13 @@ impl<'a> Witness<'a> {
         let on_gpu = watched.used_the_driver && self.workspace.machine.gpu.is_ok();
         let affordable = self.spent + self.last_round
             <= (self.created.elapsed() - self.spent).mul_f64(AFFORDABLE);
-        let wanted = if affordable { MOST_RUNS } else { FEWEST_RUNS };
+        // A callable is timed by our own timer already, so its trace need only show what ran.
+        let is_worth_more = affordable && watched.server.is_none();
+        let wanted = if is_worth_more {
+            MOST_RUNS
+        } else {
+            FEWEST_RUNS
+        };
         self.purpose.is_author()
             && on_gpu
             && watched.row.work.gpu != Some(false)
