@@ -43,10 +43,14 @@ class History:
 def count_outcomes(history: History, work: int, rounds: int) -> None:
     base, candidate = history.add(100), history.add(work)
     rows = defaultdict(list)
-    for _ in range(rounds):
-        for number in history.ask("compare", base, candidate, "--number", "*.time")["numbers"]:
-            rows[number["name"]].append(number)
     print(f"\nWith {work}% of the work:")
+    for _ in range(rounds):
+        report = history.ask("compare", base, candidate, "--number", "*.time")
+        for number in report["numbers"]:
+            rows[number["name"]].append(number)
+        counts, board = Counter(it["outcome"] for it in report["numbers"]), report["conditions"]
+        clock = min(board["bench_clock_mhz"].values())
+        print(f"  {dict(counts)} in {report['runs']} runs, down to {clock} MHz {board.get('throttling')}", flush=True)
     for name, numbers in rows.items():
         changes, outcomes = [it["change"] for it in numbers], Counter(it["outcome"] for it in numbers)
         time = statistics.median(it["base"] for it in numbers)
@@ -64,8 +68,8 @@ def find_step(history: History) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernelseal", type=Path)
-    parser.add_argument("--unchanged", type=int, default=25, help="commands on unchanged kernels, eight in each")
-    parser.add_argument("--slower", type=int, default=13, help="commands on kernels with 1%% more work")
+    parser.add_argument("--unchanged", type=int, default=16, help="commands on unchanged kernels, 13 in each")
+    parser.add_argument("--slower", type=int, default=8, help="commands on kernels with 1%% more work")
     parser.add_argument("--bisections", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
