@@ -97,5 +97,10 @@ fn take_runs(
                 count
             }
         };
+        if let Some(awaited) = rule.awaited() {
+            for subject in subjects.iter_mut() {
+                subject.kernels.keep_running(awaited);
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! When to stop taking runs. A rule is fed records and a clock, so it can be tested with no GPU.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::judge;
@@ -28,6 +29,11 @@ pub trait StoppingRule {
     /// Is asked after each batch, with a record for each subject and the time since the first run
     /// began.
     fn next(&mut self, records: &[Result<Record>], elapsed: Duration) -> Next;
+
+    /// The benches that the next batch is for, where those are not all.
+    fn awaited(&self) -> Option<&BTreeSet<String>> {
+        None
+    }
 
     /// Names the run that is about to be taken.
     fn describe(&self, taken: usize, wanted: usize) -> String {
@@ -119,6 +125,8 @@ pub struct UntilClear<'a> {
     pub budget: Option<Duration>,
     /// Exactly this many, clear or not.
     pub runs: Option<usize>,
+    /// The benches that the last look left open. Without it, every bench takes every run.
+    pub awaited: Option<BTreeSet<String>>,
 }
 
 impl StoppingRule for UntilClear<'_> {
@@ -134,10 +142,17 @@ impl StoppingRule for UntilClear<'_> {
         if !contest.is_open || !may_go_on || taken >= MOST_PAIRS || self.runs.is_some() {
             return Next::Stop;
         }
+        if let Some(awaited) = &mut self.awaited {
+            *awaited = contest.awaited;
+        }
         // Each look reads all the output again, so looks thin out as the runs grow.
         let affordable = taken as f64 * left.as_secs_f64() / elapsed.as_secs_f64();
         let more = (taken / 4).min(affordable as usize).min(MOST_PAIRS - taken);
         Next::More((more - more % ROUND).max(ROUND))
+    }
+
+    fn awaited(&self) -> Option<&BTreeSet<String>> {
+        self.awaited.as_ref()
     }
 
     fn describe(&self, taken: usize, _: usize) -> String {

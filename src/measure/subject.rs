@@ -17,7 +17,7 @@ use crate::seal::bundle::Sealable;
 pub struct Subject<'a> {
     workspace: &'a Workspace<'a>,
     purpose: Purpose<'a>,
-    kernels: Kernels<'a>,
+    pub(super) kernels: Kernels<'a>,
     programs: Vec<Box<dyn TakesRuns + 'a>>,
     watchers: Watchers<'a>,
     /// Why it could not be built or run. It then takes no more turns.

@@ -438,6 +438,28 @@ mod kernels {
         )
     }
 
+    #[test]
+    #[ignore = "needs nvcc and g++ 12"]
+    fn a_kernel_that_needs_no_more_runs_sits_them_out_unless_it_is_to_be_sealed() {
+        let mut scratch = mocked();
+        scratch.set("MOCK_LOOKUPS", scratch.outside("lookups"));
+        let source = std::fs::read_to_string(project("tests/fixtures/gpu/cases.cu")).unwrap();
+        let other = manifest("doubles", 4, 1000).replace("'k'", "'other'");
+        let both = format!("{}\n{other}", manifest("copy<float>", 100, 1000));
+        scratch.commit(&[("cases.cu", &source), ("kernelseal.toml", &both)]);
+        scratch.commit(&[("cases.cu", &format!("{source}// Unchanged\n"))]);
+        for (flags, runs) in [("", 2), ("-o ../a.kseal", 4)] {
+            scratch
+                .run(&format!(
+                    "compare HEAD~1 --number k.time --env MOCK_LOOKUPS {flags}"
+                ))
+                .exits(0)
+                .says("4 runs a side");
+            let lookups = scratch.sh("cat ../lookups && rm ../lookups");
+            assert_eq!(lookups.matches("doubles").count(), 2 * runs, "{flags}");
+        }
+    }
+
     /// The mock's clock counts threads, so a larger grid is slower.
     #[test]
     #[ignore = "needs nvcc and g++ 12"]

@@ -1,6 +1,6 @@
 //! A base and its candidates: each one's verdict, and their order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,9 @@ pub struct Contest {
     pub notes: Vec<String>,
     /// Whether more runs could settle something.
     pub is_open: bool,
+    /// The benches of the numbers that more runs could settle.
+    #[serde(skip)]
+    pub awaited: BTreeSet<String>,
     /// Whether a number still has too few runs to have an interval at all.
     pub is_early: bool,
 }
@@ -199,6 +202,8 @@ impl Contest {
         open.retain(|at| question.goal != Goal::Direction || !followers.contains(at));
         let can_run = base.failures.is_empty() && candidate.failures.is_empty();
         self.is_open |= can_run && !open.is_empty();
+        self.awaited
+            .extend(open.iter().flat_map(|at| chosen[*at].benches.clone()));
         self.is_early |= can_run && open.iter().any(|at| numbers[*at].interval.is_none());
 
         for (change, ours) in numbers.iter_mut().zip(chosen) {

@@ -1,7 +1,7 @@
 //! The kernel benches of a plan: compiled once, measured in one worker a run, and reported as
 //! numbers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ pub struct Kernels<'a> {
     parities: HashMap<String, Vec<ParityResult>>,
     failures: Vec<Failure>,
     other_work: HashMap<String, String>,
+    /// These rows need no more runs.
+    settled: HashSet<String>,
 }
 
 impl<'a> Kernels<'a> {
@@ -57,7 +59,14 @@ impl<'a> Kernels<'a> {
             parities,
             failures,
             other_work: HashMap::new(),
+            settled: HashSet::new(),
         }
+    }
+
+    /// Every other row stops for good, so that no row's runs have a gap.
+    pub fn keep_running(&mut self, awaited: &BTreeSet<String>) {
+        let others = self.tasks.keys().filter(|name| !awaited.contains(*name));
+        self.settled.extend(others.cloned());
     }
 
     /// Notes the rows that are given other work than the base's of their name.
@@ -171,6 +180,7 @@ fn pending(sides: &[&mut Kernels<'_>], outcomes: &[Result<()>], run: usize) -> V
         for row in schedule::rows(&kernels.rows, run) {
             let is_over = kernels.measured.get(&row.name).map_or(0, Vec::len) > run
                 || kernels.failures.iter().any(|it| it.name == row.name)
+                || kernels.settled.contains(&row.name)
                 || outcomes[side].is_err();
             if let Some((task, cubin)) = kernels.tasks.get(&row.name).filter(|_| !is_over).cloned()
             {
