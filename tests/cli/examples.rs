@@ -12,7 +12,15 @@ fn diff(example: &str, other: &str) -> Ran {
 
 #[test]
 fn every_example_reproduces_on_another_h100() {
-    for (example, promises) in [("day07", 32), ("gemm-ab", 35), ("overlap", 9)] {
+    for (example, promises) in [
+        ("day07", 32),
+        ("gemm-ab", 35),
+        ("overlap", 9),
+        ("launch-bound", 14),
+        ("autotuned", 27),
+        ("triton-softmax", 10),
+        ("vulkan-ab", 14),
+    ] {
         let ran = diff(example, "h100-b").exits(0);
         assert_eq!(ran.those("outcome", "held").len(), promises, "{example}");
         assert_ne!(
@@ -20,6 +28,31 @@ fn every_example_reproduces_on_another_h100() {
             ran.json()["original_conditions"]["board_id"]
         );
     }
+}
+
+#[test]
+fn day07_reproduces_under_the_second_rule_and_its_signer_is_published() {
+    let (scratch, artifacts) = (Scratch::new(), project("artifacts"));
+    let [original, rerun] = ["a", "b"].map(|it| format!("'{artifacts}/day07/rule2-{it}.kseal'"));
+    let ran = scratch.run(&format!("diff {original} {rerun} --format json"));
+    assert_eq!(ran.exits(0).those("outcome", "held").len(), 32);
+    scratch
+        .run(&format!(
+            "verify {original} --key '{artifacts}/rule2-a.pub'"
+        ))
+        .exits(0);
+}
+
+#[test]
+fn only_the_launch_bound_figure_is_the_hosts_and_the_triton_kernels_band_is_tight() {
+    let [paced, softmax] = ["launch-bound", "triton-softmax"].map(|example| {
+        let bundle = project(&format!("artifacts/{example}/h100-a.kseal"));
+        Scratch::new().run(&format!("show '{bundle}' --format json"))
+    });
+    assert_eq!(paced.number("step")["host_bound"], true);
+    assert!(!softmax.exits(0).stdout.contains("host_bound"));
+    let time = diff("triton-softmax", "h100-b").number("softmax[cols=4096].time");
+    assert!(time["band"].as_f64().unwrap() <= 0.025 * time["original"].as_f64().unwrap());
 }
 
 #[test]
