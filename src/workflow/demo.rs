@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::freeze::{self, Request, Sealing};
 use super::{load, machine, rerun};
@@ -95,6 +95,8 @@ pub fn demo(on_cpu: bool, device: Option<&str>) -> Result<(View, PathBuf)> {
 
 const POLYNOMIAL: u32 = 0xedb8_8320;
 const SAMPLES: usize = 300;
+/// A slow machine, or an unoptimised build, takes fewer samples.
+const LONGEST_RUN: Duration = Duration::from_millis(400);
 
 fn shift_byte(crc: u32) -> u32 {
     (0..8).fold(crc, |crc, _| {
@@ -125,7 +127,9 @@ pub fn workload(bytes: usize) -> String {
             timed(&|data| crc32(data, |crc| (crc >> 8) ^ table[crc as usize & 0xff])),
         )
     };
-    let (bitwise, tabled): (Vec<_>, Vec<_>) = (0..SAMPLES).map(pair).unzip();
+    let start = Instant::now();
+    let turns = (0..SAMPLES).take_while(|turn| *turn == 0 || start.elapsed() < LONGEST_RUN);
+    let (bitwise, tabled): (Vec<_>, Vec<_>) = turns.map(pair).unzip();
     let (by_bit, bit_times): (Vec<u32>, Vec<f64>) = bitwise.into_iter().unzip();
     let (by_table, table_times): (Vec<u32>, Vec<f64>) = tabled.into_iter().unzip();
     let worst = crate::model::stats::max(table_times.iter().copied());
