@@ -457,7 +457,7 @@ fn every_bundle_gives_all_its_numbers_in_every_format() {
             });
             let counts = [
                 table_rows(&markdown).len(),
-                html.matches("<tbody>").count(),
+                html.matches("<tbody>").count() - html.matches("readings kernels").count(),
                 csv_rows(&csv).len(),
             ];
             assert_eq!(counts, [count; 3], "{command}");
