@@ -87,6 +87,12 @@ fn take_runs(
         wanted += match rule.next(&records, elapsed) {
             Next::Stop => return Ok(records),
             Next::More(count) => count,
+            Next::MoreOf(count, awaited) => {
+                for subject in subjects.iter_mut() {
+                    subject.kernels.keep_running(&awaited);
+                }
+                count
+            }
             Next::Confirm(count) => {
                 progress::say(
                     "A timing is outside its band or too noisy to tell; taking one more batch",
@@ -97,10 +103,5 @@ fn take_runs(
                 count
             }
         };
-        if let Some(awaited) = rule.awaited() {
-            for subject in subjects.iter_mut() {
-                subject.kernels.keep_running(awaited);
-            }
-        }
     }
 }

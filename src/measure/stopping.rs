@@ -19,6 +19,8 @@ const USUAL_BUDGET: Duration = Duration::from_secs(30);
 pub enum Next {
     Stop,
     More(usize),
+    /// More runs, in which only the kernels of these benches need take part.
+    MoreOf(usize, BTreeSet<String>),
     /// A second batch, which the verdict weighs against the first.
     Confirm(usize),
 }
@@ -29,11 +31,6 @@ pub trait StoppingRule {
     /// Is asked after each batch, with a record for each subject and the time since the first run
     /// began.
     fn next(&mut self, records: &[Result<Record>], elapsed: Duration) -> Next;
-
-    /// The benches that the next batch is for, where those are not all.
-    fn awaited(&self) -> Option<&BTreeSet<String>> {
-        None
-    }
 
     /// Names the run that is about to be taken.
     fn describe(&self, taken: usize, wanted: usize) -> String {
@@ -125,8 +122,8 @@ pub struct UntilClear<'a> {
     pub budget: Option<Duration>,
     /// Exactly this many, clear or not.
     pub runs: Option<usize>,
-    /// The benches that the last look left open. Without it, every bench takes every run.
-    pub awaited: Option<BTreeSet<String>>,
+    /// Whether a kernel whose answer is clear may sit out the remaining runs.
+    pub spares_settled: bool,
 }
 
 impl StoppingRule for UntilClear<'_> {
@@ -142,17 +139,15 @@ impl StoppingRule for UntilClear<'_> {
         if !contest.is_open || !may_go_on || taken >= MOST_PAIRS || self.runs.is_some() {
             return Next::Stop;
         }
-        if let Some(awaited) = &mut self.awaited {
-            *awaited = contest.awaited;
-        }
         // Each look reads all the output again, so looks thin out as the runs grow.
         let affordable = taken as f64 * left.as_secs_f64() / elapsed.as_secs_f64();
         let more = (taken / 4).min(affordable as usize).min(MOST_PAIRS - taken);
-        Next::More((more - more % ROUND).max(ROUND))
-    }
-
-    fn awaited(&self) -> Option<&BTreeSet<String>> {
-        self.awaited.as_ref()
+        let more = (more - more % ROUND).max(ROUND);
+        if self.spares_settled {
+            Next::MoreOf(more, contest.awaited)
+        } else {
+            Next::More(more)
+        }
     }
 
     fn describe(&self, taken: usize, _: usize) -> String {

@@ -131,7 +131,7 @@ pub fn compare_and_seal(
         budget: options.budget,
         runs: options.runs,
         // A rank needs every number in each run, and a sealed ratio's band gains from them all.
-        awaited: (versions.len() == 2 && sealing.is_none()).then(Default::default),
+        spares_settled: versions.len() == 2 && sealing.is_none(),
     };
     let measured = measure::in_turn(machine, &mut Vec::from_iter(&mut subjects), &mut rule);
     let mut records = measured.map_err(|error| workspaces[0].keep_logs(error))?;

@@ -37,7 +37,7 @@ fn compared(
         judge: &judge,
         budget: None,
         runs: None,
-        awaited: None,
+        spares_settled: false,
     };
     let mut records = vec![Ok(Record::default()); sides];
     let (mut taken, mut wanted) = (0, rule.first_batch());
