@@ -42,7 +42,8 @@ def imports(path: str, top: str, seen: set[str]) -> Iterator[str | None]:
             yield None
         for dots, parts in modules_of(statement):
             place = os.path.join(path, *[os.pardir] * dots) if dots else top
-            yield from () if dots else parts[:1]
+            if not dots:
+                yield parts[0]
             for part in parts:
                 place = os.path.join(place, part)
                 yield from imports(os.path.join(place, "__init__.py"), top, seen)
