@@ -1,8 +1,9 @@
 //! `--explain`: the working behind one number's outcome.
 
 use super::View;
+use super::figures::Scale;
 use super::text::{clip, wrap};
-use super::words::{self, Scale};
+use super::words;
 use crate::judge::{Comparison, JudgedNumber, Working, percent};
 use crate::model::{Promise, Result, Scalar, nearest, some_of, stats};
 

@@ -4,6 +4,7 @@
 pub mod check;
 pub mod csv;
 pub mod explain;
+mod figures;
 mod fold;
 pub mod html;
 pub mod json;

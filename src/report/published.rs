@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::figures::Scale;
 use super::fold::{self, Weight};
-use super::words::{self, Scale};
+use super::words;
 use super::{Sheet, Side, View};
 use crate::judge::{Comparison, JudgedNumber, Outcome, Verdict};
 use crate::model::record::Limit;

@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use super::figures::Scale;
 use super::{Side, View, published, words};
 use crate::judge::{JudgedNumber, Outcome};
 use crate::model::text::inert;
@@ -154,7 +155,7 @@ pub fn of_view(view: &View) -> String {
 }
 
 fn describe(row: &JudgedNumber) -> String {
-    let scale = words::Scale::of(row.kind, &row.unit, row.original.as_ref());
+    let scale = Scale::of(row.kind, &row.unit, row.original.as_ref());
     let (from, to) = (
         scale.value(row.original.as_ref()),
         scale.value(row.rerun.as_ref()),

@@ -1,6 +1,6 @@
 //! What a freeze changes of the bundle that it supersedes.
 
-use super::words::Scale;
+use super::figures::Scale;
 use crate::judge::percent;
 use crate::model::{Promise, Scalar};
 

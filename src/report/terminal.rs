@@ -1,9 +1,10 @@
 //! The report for a terminal: the answer, then the conditions, then the numbers.
 
+use super::figures::{self, Scale};
 use super::fold::{self, Weight};
 use super::published::{self, Across};
 use super::text::{COLUMNS, Footnotes, Line, Tone, clip, table, wrap};
-use super::words::{self, Scale};
+use super::words;
 use super::{Sheet, Side, View};
 use crate::judge::{Comparison, JudgedNumber, Outcome, Verdict, percent};
 use crate::model::Promise;
@@ -221,10 +222,10 @@ fn one_rerun(original: &Sheet, rerun: &Side, comparison: &Comparison, style: Sty
             promise_cell(row, &scale, &mut footnotes),
             before,
             after,
-            clip(&words::change(row), 8),
+            clip(&figures::change(row), 8),
         ];
         lines.push(Line {
-            mark: words::mark(row.outcome),
+            mark: figures::mark(row.outcome),
             tone: tone(row.outcome),
             name: row.name.clone(),
             cells,
@@ -356,14 +357,14 @@ fn matrix(view: &View, style: Style) -> String {
             let cell = |row: &Option<&JudgedNumber>| match row {
                 Some(row) if row.outcome < Outcome::Held => format!(
                     "{} {}{}",
-                    clip(&words::change(row), 6),
-                    words::mark(row.outcome),
+                    clip(&figures::change(row), 6),
+                    figures::mark(row.outcome),
                     footnotes.mark(&row.reason)
                 ),
                 Some(row) => format!(
                     "{} {} ",
-                    clip(&words::change(row), 6),
-                    words::mark(row.outcome)
+                    clip(&figures::change(row), 6),
+                    figures::mark(row.outcome)
                 ),
                 None => String::new(),
             };
@@ -376,7 +377,7 @@ fn matrix(view: &View, style: Style) -> String {
             let measured_spread = spreads.get(first.name.as_str());
             cells.push(measured_spread.map_or(String::new(), |spread| clip(&percent(*spread), 6)));
             lines.push(Line {
-                mark: words::mark(number.worst()),
+                mark: figures::mark(number.worst()),
                 tone: tone(number.worst()),
                 name: first.name.clone(),
                 cells,

@@ -1,19 +1,11 @@
-//! The sentences and figures that every format shares. Nothing here is escaped yet.
+//! The sentences that every format shares. Nothing here is escaped yet.
 
+use super::figures::digits;
 use super::{Seal, Sheet, Side};
 use crate::judge::{
-    self, Comparison, Difference, Doubt, JudgedNumber, LineChange, Outcome, Topic, Verdict,
-    Warning, percent,
+    self, Comparison, Difference, Doubt, LineChange, Outcome, Topic, Verdict, Warning,
 };
-use crate::model::units::{self, Unit};
-use crate::model::{Class, Condition, Kind, Promise, Record, Scalar, Speedup, Uses};
-
-/// Ladders of units that a figure may be shown in, each a thousand times the last.
-const LADDERS: [&[&str]; 3] = [
-    &["ns", "µs", "ms", "s"],
-    &["B/s", "kB/s", "MB/s", "GB/s"],
-    &["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s"],
-];
+use crate::model::{Class, Condition, Promise, Record, Speedup, Uses};
 
 pub const HOW_TO_ACCEPT: &str = "A part in ‹ › is free to differ. If a line says nothing of the \
                                  work, accept it with --accept-line GLOB, where * stands for any \
@@ -21,127 +13,6 @@ pub const HOW_TO_ACCEPT: &str = "A part in ‹ › is free to differ. If a line 
 /// Formats that fold show this many changed lines.
 pub const MOST_LINES: usize = 10;
 pub const SYSROOT: &str = "Conditions were read from KERNELSEAL_SYSROOT, not from a real machine.";
-
-/// Four significant digits.
-pub fn digits(value: f64) -> String {
-    let text = match value.abs() {
-        0.0 => "0".into(),
-        size if !(1e-3..1e7).contains(&size) => format!("{value:.3e}"),
-        size => format!(
-            "{value:.*}",
-            (3 - (size * 1.00005).log10().floor() as i32).max(0) as usize
-        ),
-    };
-    text.replacen('-', "−", usize::from(value < 0.0))
-}
-
-/// How one number's values are written, so that its original and its re-run share a unit.
-pub struct Scale {
-    factor: f64,
-    unit: String,
-    sampled: bool,
-}
-
-impl Scale {
-    pub fn of(kind: Kind, unit: &str, typical: Option<&Scalar>) -> Scale {
-        let size = typical
-            .and_then(Scalar::as_f64)
-            .map(f64::abs)
-            .filter(|size| kind.is_sampled() && *size > 0.0 && Unit::parse(unit).is_some());
-        let all_units = LADDERS.iter().flat_map(|ladder| ladder.iter());
-        let steps = all_units.filter_map(|step| Some((units::factor(unit, step)?, *step)));
-        let best = size.and_then(|size| {
-            let fitting = steps.clone().rfind(|(factor, _)| size * factor >= 1.0);
-            fitting.or(steps.clone().next())
-        });
-        let (factor, unit) = best.unwrap_or((1.0, unit));
-        let unit = match unit {
-            "" | "%" => unit.into(),
-            "x" | "×" => "×".into(),
-            other => format!(" {other}"),
-        };
-        Scale {
-            factor,
-            unit,
-            sampled: kind.is_sampled(),
-        }
-    }
-
-    pub fn figure(&self, value: f64) -> String {
-        let figure = if self.sampled {
-            digits(value * self.factor)
-        } else {
-            Scalar::Number(value).to_string()
-        };
-        format!("{figure}{}", self.unit)
-    }
-
-    pub fn value(&self, value: Option<&Scalar>) -> String {
-        match value {
-            None => "–".into(),
-            Some(Scalar::Number(value)) => self.figure(*value),
-            Some(Scalar::Text(digest))
-                if digest.len() >= 32 && digest.bytes().all(|c| c.is_ascii_hexdigit()) =>
-            {
-                format!("{}…", &digest[..8])
-            }
-            Some(other) => other.to_string(),
-        }
-    }
-
-    /// As a share of the value, or in the unit where the value is too near zero for that.
-    pub fn band(&self, width: f64, value: Option<&Scalar>) -> String {
-        let numeric = value.and_then(Scalar::as_f64);
-        match numeric.map(|value| width / value.abs()) {
-            Some(share) if (0.0001..0.5).contains(&share) => format!("±{}", percent(share)),
-            _ if width < 1e-3 / self.factor => format!("±{:.0e}{}", width * self.factor, self.unit),
-            _ => format!("±{}", self.figure(width)),
-        }
-    }
-
-    /// `exact`, `±1.9%` or `none`.
-    pub fn promise(&self, class: Class, band: Option<f64>, value: Option<&Scalar>) -> String {
-        match (class, band) {
-            (Class::WithinNoise, Some(width)) => self.band(width, value),
-            (Class::Exact, _) => "exact".into(),
-            _ => "none".into(),
-        }
-    }
-}
-
-/// `+0.8%`, or a factor once a percentage would be hard to read. Empty for an exact number that did
-/// not change.
-pub fn change(row: &JudgedNumber) -> String {
-    match row.change {
-        Some(0.0) if !row.kind.is_sampled() => String::new(),
-        Some(change) if change >= 9.0 => {
-            let factor = if change < 1e5 {
-                format!("{:.0}", change + 1.0)
-            } else {
-                format!("{change:.0e}")
-            };
-            format!("×{factor}")
-        }
-        Some(change) if change.abs() < 0.0005 => "0.0%".into(),
-        Some(change) => format!(
-            "{}{}",
-            if change < 0.0 { '−' } else { '+' },
-            percent(change.abs().max(0.001))
-        ),
-        None => String::new(),
-    }
-}
-
-/// A mark that needs no colour.
-pub fn mark(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Held => "✓",
-        Outcome::Broken => "✗",
-        Outcome::Inconclusive => "?",
-        Outcome::NotComparable => "≠",
-        Outcome::Unjudged => "·",
-    }
-}
 
 pub fn short(commit: &str) -> String {
     commit.chars().take(7).collect()
@@ -573,29 +444,4 @@ pub fn remarks(record: &Record) -> Vec<String> {
         .chain(provenance(record))
         .chain(record.notes.iter().cloned())
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_get_a_sensible_unit_and_four_digits() {
-        for (kind, unit, value, shown) in [
-            (Kind::Time, "s", 0.0002055, "205.5 µs"),
-            (Kind::Time, "us", 99999.0, "100.0 ms"),
-            (Kind::Time, "us", -0.25, "−250.0 ns"),
-            (Kind::Rate, "MB/s", 3782192.734, "3782 GB/s"),
-            (Kind::Rate, "qps", 220.78, "220.8 qps"),
-            (Kind::Ratio, "x", 2.3351, "2.335×"),
-            (Kind::Residual, "", 1.9e-5, "1.900e-5"),
-            (Kind::Code, "B", 19968.0, "19968 B"),
-        ] {
-            let value = Some(Scalar::Number(value));
-            assert_eq!(
-                Scale::of(kind, unit, value.as_ref()).value(value.as_ref()),
-                shown
-            );
-        }
-    }
 }

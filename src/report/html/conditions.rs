@@ -7,7 +7,8 @@ use maud::{Markup, html};
 use super::parts::{folded, head};
 use crate::model::Record;
 use crate::model::text::inert;
-use crate::report::{View, published, words};
+use crate::report::figures;
+use crate::report::{View, published};
 
 /// Readings that differ are always shown. The others fill the table up to this many rows, and the
 /// rest are folded.
@@ -128,7 +129,7 @@ fn label(key: &str) -> Markup {
 /// enough to be kept.
 fn reading(value: &str) -> String {
     let brief = |part: &str| match (part.parse::<f64>(), part.split_once('.')) {
-        (Ok(figure), Some((_, decimals))) if decimals.len() > 6 => words::digits(figure),
+        (Ok(figure), Some((_, decimals))) if decimals.len() > 6 => figures::digits(figure),
         _ => part.into(),
     };
     inert(&value.split(", ").map(brief).collect::<Vec<_>>().join(", "))

@@ -6,7 +6,8 @@ use super::parts::{folded, head, small};
 use crate::judge::percent;
 use crate::model::text::inert;
 use crate::model::{GpuWork, Kind, Scalar, TracedKernel};
-use crate::report::words::{Scale, plural};
+use crate::report::figures::Scale;
+use crate::report::words::plural;
 use crate::report::{View, published};
 
 const LEADING: usize = 8;

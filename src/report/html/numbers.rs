@@ -8,8 +8,9 @@ use super::parts::{against, folded, head, mark, small};
 use crate::judge::{JudgedNumber, Outcome, percent};
 use crate::model::Promise;
 use crate::model::text::inert;
+use crate::report::figures::{self, Scale};
 use crate::report::published::{self, Across, Board};
-use crate::report::words::{self, Scale};
+use crate::report::words;
 use crate::report::{View, fold};
 
 /// A gauge reaches this many bands either side of the original.
@@ -144,7 +145,7 @@ fn judged(row: &JudgedNumber, scale: &Scale, name: &Markup) -> Markup {
     html! {
         tr {
             th scope="row" { (mark(row.outcome)) (name) (small(reason)) }
-            (cells([promise, scale.value(original), rerun, words::change(row)]))
+            (cells([promise, scale.value(original), rerun, figures::change(row)]))
             td.gauge { @if let Some(bands) = bands_away(row) { (gauge(bands, row.outcome)) } }
         }
     }

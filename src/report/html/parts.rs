@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::judge::Outcome;
 use crate::model::text::inert;
-use crate::report::words;
+use crate::report::figures;
 
 pub fn is_empty(markup: &Markup) -> bool {
     markup.0.is_empty()
@@ -28,6 +28,6 @@ pub fn against(baseline: Option<&&str>) -> Markup {
 
 /// An outcome's sign, which says what its colour says.
 pub fn mark(outcome: Outcome) -> Markup {
-    let (label, sign) = (outcome.label(), words::mark(outcome));
+    let (label, sign) = (outcome.label(), figures::mark(outcome));
     html! { span class={ "mark " (label) } role="img" aria-label=(label) { (sign) } }
 }

@@ -11,8 +11,9 @@ use crate::judge::Outcome;
 use crate::model::text::inert;
 use crate::model::{Class, Kind, Number, Promise, Record, RunReading, Scalar, Uses, stats, units};
 use crate::report::View;
+use crate::report::figures::Scale;
 use crate::report::published::{self, Across};
-use crate::report::words::{Scale, plural};
+use crate::report::words::plural;
 
 const MOST_FIGURES: usize = 24;
 /// The dots of a page, shared among its panels within these bounds. A dot takes about seven bytes.

@@ -6,9 +6,10 @@
 pub mod block;
 pub(super) mod escape;
 
+use super::figures::{self, Scale};
 use super::published::{self, Across, Board};
 use super::text::clip;
-use super::words::{self, Scale};
+use super::words;
 use super::{Sheet, Side, View, fold};
 use crate::judge::{JudgedNumber, percent};
 use escape::{code, text};
@@ -225,11 +226,11 @@ fn numbers(view: &View, boards: &[Board], room: Option<usize>) -> String {
         } else {
             let outcome = format!(
                 "{} {}",
-                words::mark(first.outcome),
+                figures::mark(first.outcome),
                 published::outcome(first.outcome)
             );
             let rerun = text(&scale.value(first.rerun.as_ref()));
-            cells.extend([rerun, words::change(first), outcome]);
+            cells.extend([rerun, figures::change(first), outcome]);
         }
         let baseline = baselines.get(first.name.as_str());
         cells.push(note(baseline, reasons(number, boards, several)));
@@ -259,10 +260,10 @@ fn numbers(view: &View, boards: &[Board], room: Option<usize>) -> String {
 
 /// One re-run's cell reads like `207.1 µs (+0.8%) ✓`.
 fn on_board(row: &JudgedNumber, scale: &Scale) -> String {
-    let change = Some(words::change(row)).filter(|change| !change.is_empty());
+    let change = Some(figures::change(row)).filter(|change| !change.is_empty());
     let change = change.map_or(String::new(), |change| format!(" ({change})"));
     let value = text(&scale.value(row.rerun.as_ref()));
-    format!("{value}{change} {}", words::mark(row.outcome))
+    format!("{value}{change} {}", figures::mark(row.outcome))
 }
 
 /// Gives each reason once. With several re-runs, it follows the places of those that it is about.

@@ -4,7 +4,8 @@ use super::page::{Block, Page, Row, Table};
 use crate::judge::paired::{Answer, Change, Contest, Direction, Pairing, Revision};
 use crate::judge::percent;
 use crate::model::{Number, Record, Scalar};
-use crate::report::words::{self, Scale, plural};
+use crate::report::figures::Scale;
+use crate::report::words::{self, plural};
 
 /// A longer table shows those that moved first, and is cut here.
 pub const MOST_ROWS: usize = 30;

@@ -4,7 +4,8 @@ use super::contest::{MOST_ROWS, hardware, interval, named, signed};
 use super::page::{Block, Chart, Dot, Page, Row, Table};
 use crate::judge::paired::{Direction, History, Move, Point, Stop, Track};
 use crate::model::{Exit, Scalar};
-use crate::report::words::{Scale, plural};
+use crate::report::figures::Scale;
+use crate::report::words::plural;
 
 /// With this many commits or fewer, each gets a column.
 const MOST_COLUMNS: usize = 5;
