@@ -1,6 +1,7 @@
 //! Tests of the binary, as its users run it. Those that need more than git and a shell are ignored,
 //! with the reason.
 
+mod arms;
 mod certificates;
 mod commands;
 mod compare;
@@ -26,6 +27,7 @@ mod samples;
 mod scratch;
 mod source;
 mod stranger;
+mod tuning;
 mod via;
 mod vulkan;
 mod witness;
