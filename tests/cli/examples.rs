@@ -74,6 +74,16 @@ fn on_an_h200_no_timing_is_comparable_and_every_exact_number_holds() {
 }
 
 #[test]
+fn on_an_h200_a_vulkan_programs_errors_and_costs_hold_and_its_timings_are_not_comparable() {
+    let ran = diff("vulkan-ab", "h200").exits(3);
+    assert_eq!(
+        ran.those("outcome", "not-comparable"),
+        ["gemm.scalar.time", "gemm.matrix.time", "gemm.speedup"]
+    );
+    assert_eq!(ran.those("outcome", "held").len(), 11);
+}
+
+#[test]
 fn a_slower_fused_kernel_on_a_third_h100_breaks_just_what_it_should() {
     let ran = diff("day07", "slower").exits(1);
     assert_eq!(
