@@ -35,6 +35,12 @@ __global__ void spins(const float* x, float* y, int n) {
     for (const long long start = clock64(); n == 129 && clock64() - start < 4e9;) {}
     if (i < n) y[i] = 2 * x[i];
 }
+
+__global__ void discards(const float* x, float* y, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const float value = static_cast<const volatile float*>(x)[i];
+    if (i < n) y[i] = 2 * value;
+}
 "#;
 const REFERENCE: &str =
     "void reference(const double* x, double* y, int n) { while (n--) y[n] = 2 * x[n]; }\n";
@@ -222,6 +228,20 @@ mod gpu {
             .run("oracle")
             .exits(1)
             .says("a read out of bounds");
+    }
+
+    #[test]
+    #[ignore = "needs a GPU, nvcc and compute-sanitizer"]
+    fn only_the_sanitizer_sees_a_read_out_of_bounds_whose_value_is_thrown_away() {
+        let scratch = artifact(&(bench("discards", COMPILED) + &bench("twice", COMPILED)));
+        scratch.run("oracle --seed 1 --no-sanitizer").exits(0);
+        let report = scratch.run("oracle --seed 1 --format json").exits(1).json();
+        let [blamed, clean] = [0, 1].map(|at| &report["benches"][at]["failure"]);
+        let said = blamed["detail"].as_str().unwrap();
+        assert!(
+            said.starts_with("compute-sanitizer: Invalid __global__ read") && clean.is_null(),
+            "{report:#}"
+        );
     }
 
     #[test]
