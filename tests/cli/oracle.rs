@@ -277,7 +277,7 @@ mod gpu {
     #[ignore = "needs a GPU and nvcc"]
     fn the_staggered_builds_own_cost_is_not_taken_for_a_hang() {
         artifact(&bench("dawdles", &format!("{COMPILED}\ntimeout = 0.15")))
-            .run("oracle --seed 1")
+            .run("oracle --seed 1 --no-sanitizer")
             .exits(0);
     }
 

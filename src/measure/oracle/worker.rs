@@ -24,6 +24,8 @@ const SUBCOMMAND: &str = "internal-oracle";
 const REFERENCE_LIMITS_PER_ROW: u32 = 8;
 /// A sanitizer is slow, so it gets at most this many shapes of a row.
 const SANITIZED_SHAPES: usize = 24;
+/// It can slow a kernel by thousands of times, while every other kernelseal waits for the GPU.
+const SANITIZED_LAUNCH: Duration = Duration::from_secs(30);
 /// How many times slower than the timed one a staggered launch may be. Even a delay of nothing
 /// costs more than a barrier.
 const STAGGERED_SLOWDOWN: u32 = 100;
@@ -237,7 +239,7 @@ impl Kernel<'_> {
     /// Launches some shapes once each, on buffers of their exact size, up to the first that faults.
     fn launch_bare(&mut self, operator: &Operator<'_>, mut cases: Vec<Case>) -> Result<Findings> {
         cases.dedup_by(|a, b| a.shape == b.shape);
-        self.gpu.patience = reference::TIME_LIMIT;
+        self.gpu.patience = SANITIZED_LAUNCH;
         for case in cases
             .iter()
             .step_by(cases.len().div_ceil(SANITIZED_SHAPES).max(1))
