@@ -460,6 +460,25 @@ mod kernels {
         }
     }
 
+    #[test]
+    #[ignore = "needs nvcc and g++ 12"]
+    fn a_kernel_that_throttles_the_board_leaves_the_yardsticks_alone_and_is_not_excused() {
+        let mut scratch = mocked();
+        scratch.set("MOCK_POWER_LIMIT", "1");
+        let source = std::fs::read_to_string(project("tests/fixtures/gpu/cases.cu")).unwrap();
+        for (blocks, bundle) in [(50, "../cool.kseal"), (100, "../hot.kseal")] {
+            let manifest = manifest("copy<float>", blocks, 1000);
+            scratch.commit(&[("cases.cu", &source), ("kernelseal.toml", &manifest)]);
+            let freeze = format!("freeze --env MOCK_POWER_LIMIT -o {bundle} --format json");
+            assert_eq!(
+                scratch.run(&freeze).exits(0).json()["conditions"]["yardstick_us"]["compute"],
+                serde_json::json!(vec![100.0; 5])
+            );
+        }
+        let diff = scratch.run("diff ../cool.kseal ../hot.kseal --format json");
+        assert_eq!(diff.exits(1).number("k.time")["outcome"], "broken");
+    }
+
     /// The mock's clock counts threads, so a larger grid is slower.
     #[test]
     #[ignore = "needs nvcc and g++ 12"]

@@ -44,13 +44,25 @@ pub fn serve(path: &Path) -> crate::model::Result<()> {
 }
 
 /// Stops at a fault or a hang. The parent starts another worker for the tasks that are left.
-fn measure_all(groups: &[Vec<Entry>], shortest_warm_up: Duration, ramp: Duration) -> Attempt<()> {
+fn measure_all(
+    groups: &[Vec<Entry>],
+    shortest_warm_up: Duration,
+    ramp: Option<Duration>,
+) -> Attempt<()> {
     let (gpu, inputs) = std::thread::scope(|scope| {
         let inputs = scope.spawn(|| early_inputs(groups));
         (Gpu::open(START_UP), inputs.join().unwrap_or_default())
     });
     let (mut gpu, mut inputs, mut modules) = (gpu?, inputs.into_iter(), Modules::default());
     let stopwatch = Stopwatch::new(&gpu, shortest_warm_up)?;
+    if let Some(ramp) = ramp {
+        let taken = yardsticks::take(&gpu, &stopwatch, ramp);
+        let is_fatal = taken.as_ref().is_err_and(LaunchFailure::is_fatal);
+        emit(&Event::Yardsticks(taken.map_err(LaunchFailure::into_error)));
+        if is_fatal {
+            return Ok(());
+        }
+    }
     let mut partners = Partners {
         waiting: groups.iter().flatten().collect(),
         kept: Vec::new(),
@@ -91,10 +103,6 @@ fn measure_all(groups: &[Vec<Entry>], shortest_warm_up: Duration, ramp: Duration
         }
     }
     unsent.into_iter().for_each(Unsent::send);
-    gpu.patience = START_UP;
-    emit(&Event::Yardsticks(
-        yardsticks::take(&gpu, &stopwatch, ramp).map_err(LaunchFailure::into_error),
-    ));
     Ok(())
 }
 

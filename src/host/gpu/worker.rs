@@ -29,12 +29,13 @@ pub enum Job {
     Describe,
     /// Launches one kernel, for the witness to show that it can see.
     Launch,
-    /// The tasks of a group take turns, sample by sample. The yardsticks come last, so that they
-    /// disturb none.
+    /// The tasks of a group take turns, sample by sample. The yardsticks come first: after a task
+    /// that reaches the power limit, they would show its throttling and not the board.
     Measure {
         groups: Vec<Vec<Entry>>,
         shortest_warm_up: Duration,
-        yardstick_ramp: Duration,
+        /// How long each yardstick runs before it is timed. With none, they are not taken.
+        yardstick_ramp: Option<Duration>,
     },
     /// Each kernel's cubin, symbol and threads in a block.
     Occupancy(Vec<(PathBuf, String, u32)>),
@@ -172,11 +173,11 @@ pub fn try_launch(runner: &Runner) -> Result<()> {
 }
 
 /// Has a worker time the yardsticks and nothing else.
-pub fn yardsticks(runner: &Runner, yardstick_ramp: Duration) -> Result<Taken> {
+pub fn yardsticks(runner: &Runner, ramp: Duration) -> Result<Taken> {
     let job = Job::Measure {
         groups: Vec::new(),
         shortest_warm_up: Duration::ZERO,
-        yardstick_ramp,
+        yardstick_ramp: Some(ramp),
     };
     let (events, finished) = call(runner, SUBCOMMAND, &job, START_UP, &mut |_| {})?;
     match events.into_iter().next() {

@@ -114,6 +114,8 @@ pub fn run_kernels(
             sandbox.readable.extend(folders.map(PathBuf::from));
         }
     }
+    // Only a run's first worker times the yardsticks.
+    let mut yardstick_ramp = Some(gpu::yardsticks::ramp(&workspace.machine.conditions));
     loop {
         let groups = pending(sides, &outcomes, run);
         if groups.is_empty() || outcomes[0].is_err() {
@@ -125,7 +127,7 @@ pub fn run_kernels(
         let job = Job::Measure {
             groups,
             shortest_warm_up,
-            yardstick_ramp: gpu::yardsticks::ramp(&workspace.machine.conditions),
+            yardstick_ramp: yardstick_ramp.take(),
         };
         let mut tick = |_| {
             let own_processes = Some(1);
@@ -134,7 +136,7 @@ pub fn run_kernels(
         let (events, finished) = worker::call(&runner, worker::SUBCOMMAND, &job, limit, &mut tick)?;
         let heading = format!("run {}", run + 1);
         workspace.log("kernels", &heading, finished.text().as_bytes())?;
-        let has_advanced = events.iter().any(|it| !matches!(it, Event::Yardsticks(_)));
+        let has_advanced = !events.is_empty();
         for event in events {
             match event {
                 Event::Measured(measured) => {
