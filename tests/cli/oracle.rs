@@ -282,6 +282,15 @@ mod gpu {
     }
 
     #[test]
+    #[ignore = "needs a GPU, nvcc and compute-sanitizer"]
+    fn a_launch_that_the_sanitizer_all_but_stops_is_given_up_with_a_warning() {
+        artifact(&bench("dawdles", COMPILED))
+            .run("oracle --seed 1")
+            .exits(0)
+            .says("could not finish its check: a launch took over 30 s");
+    }
+
+    #[test]
     #[ignore = "needs a GPU and nvcc"]
     fn a_fault_and_a_hang_name_their_case_and_later_benches_are_still_judged() {
         let hasty = format!("{COMPILED}\ntimeout = 0.5");

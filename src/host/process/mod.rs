@@ -6,8 +6,10 @@ mod route;
 mod runner;
 mod sandbox;
 mod tools;
+mod watchdog;
 
 pub use route::Route;
 pub use runner::{Ending, Environment, Finished, Runner, base_environment};
 pub use sandbox::Sandbox;
 pub use tools::{ask, is_program, own_program, quoted, variable, which};
+pub use watchdog::watchdog;

@@ -13,7 +13,7 @@ use super::trial::{Counterexample, Findings, Subject, Trial};
 use super::values::{Inputs, Operator, Outputs, decode_all, encode_all};
 use crate::host::gpu::worker::{self, Modules};
 use crate::host::gpu::{Attempt, Gpu, LaunchFailure, LoadedModule, Prelude, Task, Workload};
-use crate::host::process::{Finished, Runner};
+use crate::host::process::{Finished, Runner, watchdog};
 use crate::host::toolchain::Module;
 use crate::measure::Workspace;
 use crate::model::{Dtype, Error, KernelRow, OrCannot, Plan, Result};
@@ -202,6 +202,16 @@ fn examine(
 }
 
 /// The bytes of each output.
+/// Under a sanitizer the driver's own calls wait for the kernel, so only the end of the process
+/// stops it.
+fn abandon_launch() {
+    let seconds = SANITIZED_LAUNCH.as_secs_f64();
+    let findings = Err(error!("a launch took over {seconds} s under it"));
+    worker::emit(&Reply { findings, seconds });
+    // SAFETY: nothing runs after this. An ordinary exit would run the sanitizer's handlers.
+    unsafe { libc::_exit(1) }
+}
+
 type Bytes = Vec<Vec<u8>>;
 
 struct Kernel<'a> {
@@ -239,13 +249,14 @@ impl Kernel<'_> {
     /// Launches some shapes once each, on buffers of their exact size, up to the first that faults.
     fn launch_bare(&mut self, operator: &Operator<'_>, mut cases: Vec<Case>) -> Result<Findings> {
         cases.dedup_by(|a, b| a.shape == b.shape);
-        self.gpu.patience = SANITIZED_LAUNCH;
+        self.gpu.patience = worker::START_UP;
         for case in cases
             .iter()
             .step_by(cases.len().div_ceil(SANITIZED_SHAPES).max(1))
         {
             let inputs = operator.inputs(case)?;
-            let launched = self.load(&self.order.code, &inputs).and_then(|mut loaded| {
+            let launched = watchdog(SANITIZED_LAUNCH, abandon_launch, || {
+                let mut loaded = self.load(&self.order.code, &inputs)?;
                 loaded.1.guard_bytes = 0;
                 self.place(&loaded, &inputs)?.run_unchecked()
             });
