@@ -201,9 +201,7 @@ fn examine(
         .run(kernel, &cases, matches!(order.scope, Scope::Seeds(_)))
 }
 
-/// The bytes of each output.
-/// Under a sanitizer the driver's own calls wait for the kernel, so only the end of the process
-/// stops it.
+/// A limit on the wait does not stop a launch under a sanitizer. The end of the process does.
 fn abandon_launch() {
     let seconds = SANITIZED_LAUNCH.as_secs_f64();
     let findings = Err(error!("a launch took over {seconds} s under it"));
@@ -212,6 +210,7 @@ fn abandon_launch() {
     unsafe { libc::_exit(1) }
 }
 
+/// The bytes of each output.
 type Bytes = Vec<Vec<u8>>;
 
 struct Kernel<'a> {
