@@ -248,7 +248,6 @@ impl Kernel<'_> {
     /// Launches some shapes once each, on buffers of their exact size, up to the first that faults.
     fn launch_bare(&mut self, operator: &Operator<'_>, mut cases: Vec<Case>) -> Result<Findings> {
         cases.dedup_by(|a, b| a.shape == b.shape);
-        self.gpu.patience = worker::START_UP;
         for case in cases
             .iter()
             .step_by(cases.len().div_ceil(SANITIZED_SHAPES).max(1))
