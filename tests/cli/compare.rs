@@ -426,8 +426,8 @@ fn a_strangers_words_stay_words_in_every_format() {
 }
 
 mod kernels {
+    use crate::gpu::fixture;
     use crate::mock_driver::mocked;
-    use crate::scratch::project;
 
     fn manifest(kernel: &str, blocks: u32, len: u32) -> String {
         format!(
@@ -443,7 +443,7 @@ mod kernels {
     fn a_kernel_that_needs_no_more_runs_sits_them_out_unless_it_is_to_be_sealed() {
         let mut scratch = mocked();
         scratch.set("MOCK_LOOKUPS", scratch.outside("lookups"));
-        let source = std::fs::read_to_string(project("tests/fixtures/gpu/cases.cu")).unwrap();
+        let source = fixture("cases.cu");
         let other = manifest("doubles", 4, 1000).replace("'k'", "'other'");
         let both = format!("{}\n{other}", manifest("copy<float>", 100, 1000));
         scratch.commit(&[("cases.cu", &source), ("kernelseal.toml", &both)]);
@@ -465,7 +465,7 @@ mod kernels {
     fn a_kernel_that_throttles_the_board_leaves_the_yardsticks_alone_and_is_not_excused() {
         let mut scratch = mocked();
         scratch.set("MOCK_POWER_LIMIT", "1");
-        let source = std::fs::read_to_string(project("tests/fixtures/gpu/cases.cu")).unwrap();
+        let source = fixture("cases.cu");
         for (blocks, bundle) in [(50, "../cool.kseal"), (100, "../hot.kseal")] {
             let manifest = manifest("copy<float>", blocks, 1000);
             scratch.commit(&[("cases.cu", &source), ("kernelseal.toml", &manifest)]);
@@ -484,7 +484,7 @@ mod kernels {
     #[ignore = "needs nvcc and g++ 12"]
     fn kernels_take_turns_on_shared_buffers_and_must_give_the_bases_results() {
         let scratch = mocked();
-        let source = std::fs::read_to_string(project("tests/fixtures/gpu/cases.cu")).unwrap();
+        let source = fixture("cases.cu");
         scratch.commit(&[
             ("cases.cu", &source),
             ("kernelseal.toml", &manifest("copy<float>", 100, 1000)),

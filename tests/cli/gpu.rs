@@ -14,7 +14,7 @@ pub const DAY07: [&str; 3] = [
     "kernels/preprocess_reference.cpp",
 ];
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     std::fs::read_to_string(project(&format!("tests/fixtures/gpu/{name}"))).unwrap()
 }
 
