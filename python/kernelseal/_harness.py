@@ -97,9 +97,12 @@ def be_the_fork(channel: Channel, folder: str, first: dict[str, Any]) -> None:
 
 def serve(path: str, folder: str) -> None:
     channel = Channel()
+    # Imports leave next to no garbage, and looking for it takes a seventh of their time.
+    gc.disable()
     sets_variables = _preload.preload(path)
     # A search of all objects then passes over the libraries' own, and a fork need not copy them.
     gc.freeze()
+    gc.enable()
     spares = Spares(folder, lambda request: be_the_fork(channel, folder, request), not sets_variables)
     # Any other request was meant for a fork that has ended, and the news of that end answers it.
     for request in (it for it in channel.requests() if it["method"] == "begin"):

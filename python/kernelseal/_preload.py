@@ -12,6 +12,8 @@ from typing import Iterator
 
 # These take seconds to import and start no thread and no CUDA context, so a fork may share them.
 SHARED_IMPORTS = ("numpy", "torch", "triton")
+# Triton imports these at its first launch, in the releases that have them.
+AT_FIRST_LAUNCH = ("triton.tools.tensor_descriptor", "triton.experimental.gluon.nvidia.hopper")
 
 
 def sets_a_variable(statement: ast.stmt) -> bool:
@@ -58,6 +60,9 @@ def preload(path: str) -> bool:
         early = set(itertools.takewhile(bool, imports(path, os.path.dirname(path), set())))
         for name in (name for name in SHARED_IMPORTS if name in early):
             importlib.import_module(name)
+        for name in AT_FIRST_LAUNCH if "triton" in early else ():
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
         # Before its first launch, Triton hashes its own library of 400 MB, and then remembers the result.
         for home in ("triton.runtime.cache", "triton.compiler.compiler"):
             getattr(sys.modules.get(home), "triton_key", lambda: None)()

@@ -186,7 +186,9 @@ class Session:
     def kernels(self, side: int) -> list[dict[str, Any]]:
         """The Triton kernels that one call of a side launches. Their cubins go into files."""
         assert self.heat
-        return _triton.launched(self.heat.turn_to(side).sample, self.folder)
+        arm = self.heat.turn_to(side)
+        arm.restore()
+        return _triton.launched(arm.call, self.folder)
 
     def examine(self, side: int, is_last: bool) -> None:
         """Turns the oracle's requests to a side. With `is_last`, its arrays will not be needed again."""

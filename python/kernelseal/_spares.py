@@ -10,7 +10,7 @@ import signal
 import sys
 from typing import Any, Callable
 
-from . import _cuda
+from . import _arrays, _cuda, _likeness
 
 Request = Callable[["dict[str, Any]"], None]
 
@@ -22,10 +22,23 @@ def ask_for(count: int, folder: str) -> None:
     os.kill(os.getppid(), signal.SIGUSR1)
 
 
+def rehearse(torch: Any) -> None:
+    """Each of the kernels that check a case is loaded at its first use, which takes longer than a run's samples do."""
+    array = torch.ones(4, device="cuda")
+    _arrays.equal(array, _arrays.copy(array) * 0.5)
+    _arrays.Sample(array)
+    _likeness.Glimpse(array).is_like(_likeness.Glimpse(array + 1))
+    del array
+    torch.cuda.empty_cache()
+    if "triton" in sys.modules:
+        with contextlib.suppress(Exception):
+            sys.modules["triton"].runtime.driver.active.get_current_target()
+
+
 def start_context() -> None:
     torch = sys.modules.get("torch")
     if torch:
-        torch.cuda.init()
+        rehearse(torch)
         torch.cuda.synchronize()
     else:
         ctypes.CDLL("libcuda.so.1")

@@ -82,6 +82,11 @@ def settings_in(path: str, values: dict[str, Any]) -> Iterator[str | None]:
                 yield spelled(node, values)
 
 
+def resolved(path: str) -> str:
+    """Most of a process's thousands of modules have such a path already."""
+    return path if path.startswith(os.sep) and os.sep + "." not in path else os.path.abspath(path)
+
+
 def torch_switches() -> dict[str, Any]:
     """The value of each of PyTorch's switches, which come in pairs of a getter and a setter."""
     core, found = getattr(sys.modules.get("torch"), "_C", None), {}
@@ -137,7 +142,7 @@ class Version:
             place = names.get("__file__") or next(iter(names.get("__path__", ())), None)
         except (TypeError, KeyError):
             return False
-        return isinstance(place, str) and os.path.abspath(place).startswith(self.root + os.sep)
+        return isinstance(place, str) and resolved(place).startswith(self.root + os.sep)
 
     def gather_modules(self) -> None:
         if len(sys.modules) != self.count:

@@ -2,14 +2,15 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rayon::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use zerocopy::IntoBytes;
 
 use crate::model::{Error, ErrorKind, OrCannot, Result};
 
@@ -104,25 +105,46 @@ pub fn read_at_most(reader: impl Read, most: u64, shown: &Path) -> Result<Vec<u8
     let outcome = reader.take(most + 1).read_to_end(&mut bytes);
     outcome.or_cannot("read", shown)?;
     if bytes.len() as u64 > most {
-        bail!(
-            "{} is larger than the limit of {} MiB",
-            shown.display(),
-            most >> 20
-        );
+        return Err(too_large(shown, most));
     }
     Ok(bytes)
+}
+
+fn too_large(path: &Path, most: u64) -> Error {
+    let (path, most) = (path.display(), most >> 20);
+    error!("{path} is larger than the limit of {most} MiB")
 }
 
 /// Reads a file that a stranger's code may have made: never through a link, and never a device or a
 /// pipe.
 pub fn read_regular(path: &Path, most: u64) -> Result<Vec<u8>> {
+    read_at_most(open_regular(path)?, most, path)
+}
+
+/// The same for an array of doubles, whose parts are read side by side.
+pub fn read_doubles(path: &Path, most: u64) -> Result<Vec<f64>> {
+    const PART: usize = 1 << 20;
+    let file = open_regular(path)?;
+    let size = file.metadata().or_cannot("read", path)?.len();
+    if size > most {
+        return Err(too_large(path, most));
+    }
+    let mut values = vec![0.0; size as usize / size_of::<f64>()];
+    let parts = values.as_mut_bytes().par_chunks_mut(PART).enumerate();
+    parts
+        .try_for_each(|(at, part)| file.read_exact_at(part, (at * PART) as u64))
+        .or_cannot("read", path)?;
+    Ok(values)
+}
+
+fn open_regular(path: &Path) -> Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
     let opened = rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from);
     let file = File::from(opened.or_cannot("read", path)?);
     if !file.metadata().or_cannot("read", path)?.is_file() {
         bail!("{} is not a plain file", path.display());
     }
-    read_at_most(file, most, path)
+    Ok(file)
 }
 
 /// A stranger's text as the name of a file in the current folder. Its end, which tells files apart,

@@ -6,15 +6,18 @@ use std::time::{Duration, Instant};
 use crate::model::{stats, tick, turns};
 
 pub const SHORTEST_WARM_UP: Duration = Duration::from_millis(40);
+/// This is enough where the board has only just been steady under another kernel.
+pub const WARM_UP_WHEN_AWAKE: Duration = Duration::from_millis(12);
 /// A kernel's warm-up and its sampling each stop after this long. A Jetson's governor and a power
 /// limit both take seconds to settle.
 pub const KERNEL_PATIENCE: Duration = Duration::from_secs(3);
 /// A Python callable may be a whole model, and on a busy host it never becomes steady.
 pub const CALLABLE_PATIENCE: Duration = Duration::from_secs(1);
-/// Warm-up ends when two batches in a row agree this closely, in time and in clock.
+/// Warm-up ends when a batch agrees this closely, in time and in clock, with one of the two before
+/// it. Work that alternates between two states has no trend to wait for.
 const STEADY: f64 = 0.01;
 const TWO_TICKS_US: f64 = 0.064;
-const FEWEST_SAMPLES: usize = 10;
+pub const FEWEST_ROUNDS: usize = 10;
 /// The clock is read about this many times in a run.
 const CLOCK_READINGS: usize = 10;
 /// Samples are asked for in batches of about this long, so that a message to another process does
@@ -37,6 +40,8 @@ pub struct Effort {
     pub versions: usize,
     /// Each version gets this many samples, unless the patience runs out.
     pub rounds: usize,
+    /// It gets this many even then.
+    pub fewest_rounds: usize,
     pub shortest_warm_up: Duration,
     pub longest_warm_up: Duration,
     pub patience: Duration,
@@ -48,6 +53,7 @@ impl Effort {
         Effort {
             versions,
             rounds: 120,
+            fewest_rounds: 6,
             shortest_warm_up: Duration::from_millis(8),
             longest_warm_up: Duration::from_millis(12),
             patience: Duration::from_millis(30) * versions.max(2) as u32,
@@ -80,11 +86,18 @@ pub fn take<T: Timed>(timed: &mut T, effort: &Effort) -> Result<Sampled, T::Fail
     let (mut times, mut clocks) = (vec![Vec::new(); effort.versions], Vec::new());
     let (start, mut taken) = (Instant::now(), 0);
     let between_readings = effort.rounds.div_ceil(CLOCK_READINGS);
-    while taken < effort.rounds && (taken < FEWEST_SAMPLES || start.elapsed() < effort.patience) {
+    loop {
+        let due = match start.elapsed() < effort.patience {
+            true => effort.rounds,
+            false => effort.rounds.min(effort.fewest_rounds),
+        };
+        if taken >= due {
+            break;
+        }
         let next_reading = (taken + 1)
             .next_multiple_of(between_readings)
             .min(effort.rounds);
-        let end = next_reading.min(taken + sampler.batch);
+        let end = next_reading.min(taken + sampler.batch).min(due);
         for (version, time) in sampler.rounds(taken..end)? {
             times[version].push(time);
         }
@@ -109,7 +122,7 @@ impl<T: Timed> Sampler<'_, T> {
     }
 
     fn warm_up(&mut self, effort: &Effort) -> Result<(), T::Failure> {
-        let (start, mut last_time, mut last_clock) = (Instant::now(), f64::NAN, f64::NAN);
+        let (start, mut earlier) = (Instant::now(), [(f64::NAN, f64::NAN); 2]);
         while start.elapsed() < effort.longest_warm_up {
             let (began, mut sums) = (Instant::now(), Vec::new());
             while sums.is_empty() || began.elapsed() < effort.shortest_warm_up / 2 {
@@ -121,12 +134,14 @@ impl<T: Timed> Sampler<'_, T> {
                 tick::centres(&[sums])[0],
                 self.timed.clock_mhz()?.unwrap_or(0.0),
             );
-            if (time - last_time).abs() <= STEADY * time + TWO_TICKS_US
-                && (clock - last_clock).abs() <= STEADY * clock
-            {
+            let agrees = |(old_time, old_clock): (f64, f64)| {
+                (time - old_time).abs() <= STEADY * time + TWO_TICKS_US
+                    && (clock - old_clock).abs() <= STEADY * clock
+            };
+            if earlier.into_iter().any(agrees) {
                 break;
             }
-            (last_time, last_clock) = (time, clock);
+            earlier = [earlier[1], (time, clock)];
         }
         Ok(())
     }
@@ -165,6 +180,7 @@ mod tests {
         let effort = Effort {
             versions: 2,
             rounds,
+            fewest_rounds: FEWEST_ROUNDS,
             shortest_warm_up: Duration::ZERO,
             longest_warm_up: patience,
             patience,
@@ -183,6 +199,35 @@ mod tests {
     #[test]
     fn work_that_outlasts_the_patience_still_gets_the_fewest_samples() {
         let count = taken(100, Duration::ZERO).0.times[0].len();
-        assert_eq!(count, FEWEST_SAMPLES);
+        assert_eq!(count, FEWEST_ROUNDS);
+    }
+
+    /// Its time changes sides at each reading of the clock.
+    struct Alternating(u32);
+
+    impl Timed for Alternating {
+        type Failure = ();
+
+        fn sample(&mut self, turns: &[usize]) -> Result<Vec<f64>, ()> {
+            Ok(vec![100.0 + 5.0 * f64::from(self.0 % 2); turns.len()])
+        }
+
+        fn clock_mhz(&mut self) -> Result<Option<f64>, ()> {
+            self.0 += 1;
+            Ok(None)
+        }
+    }
+
+    #[test]
+    fn work_that_alternates_between_two_states_is_not_waited_for() {
+        let effort = Effort {
+            rounds: 0,
+            shortest_warm_up: Duration::ZERO,
+            longest_warm_up: Duration::from_secs(5),
+            ..Effort::at_a_glance(1)
+        };
+        let mut timed = Alternating(0);
+        take(&mut timed, &effort).unwrap();
+        assert_eq!(timed.0, 3);
     }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
-use super::worker::{self, GpuReply, GpuRequest, START_UP, SidedTask};
-use super::{BufferSpec, Device, STAYING_BYTES};
+use super::worker::{self, GpuReply, GpuRequest, START_UP};
+use super::{BufferSpec, Device, STAYING_BYTES, Task};
 use crate::host::process::{Runner, Worker};
 use crate::model::Result;
 
@@ -23,11 +23,31 @@ pub struct Crew {
 }
 
 impl Crew {
-    /// Sees to it that this many will be ready. It does not wait for them.
-    pub fn start_ahead(&mut self, runner: &Runner, count: usize) -> Result<()> {
-        for _ in self.starting.len() + self.ready.len()..count {
+    /// Sees to it that this many will be ready. It does not wait for them. They also fill the
+    /// buffers of the `tasks`, where that takes little of the GPU's memory.
+    pub fn start_ahead(
+        &mut self,
+        runner: &Runner,
+        count: usize,
+        device: &Device,
+        tasks: impl FnOnce() -> Vec<Task>,
+    ) -> Result<()> {
+        // One that started now would delay those that wait.
+        if !self.starting.is_empty() || !self.ready.is_empty() {
+            return Ok(());
+        }
+        let mut tasks = tasks();
+        let buffers = tasks.iter().flat_map(|it| &it.buffers);
+        let bytes = buffers
+            .map(BufferSpec::bytes)
+            .fold(0, usize::saturating_add);
+        if bytes > STAYING_BYTES || !device.can_hold_waiting((3 * bytes * MOST_AHEAD) as u64) {
+            tasks.clear();
+        }
+        let request = GpuRequest::Open(tasks);
+        for _ in 0..count {
             let mut worker = worker::start(runner)?;
-            worker.send(&GpuRequest::Open);
+            worker.send(&request);
             self.starting.push(worker);
         }
         Ok(())
@@ -41,23 +61,6 @@ impl Crew {
                 self.ready.push_back(worker);
             }
         }
-    }
-
-    /// Has the workers that wait fill these buffers side by side, where that takes little of the
-    /// GPU's memory. One that could not is left out.
-    pub fn fill(&mut self, entries: Vec<SidedTask>, device: &Device) {
-        self.settle();
-        let buffers = entries.iter().flat_map(|it| &it.task.buffers);
-        let bytes = buffers
-            .map(BufferSpec::bytes)
-            .fold(0, usize::saturating_add);
-        if bytes > STAYING_BYTES || !device.can_hold_waiting((3 * bytes * MOST_AHEAD) as u64) {
-            return;
-        }
-        let request = GpuRequest::Fill(entries);
-        self.ready.iter_mut().for_each(|it| it.send(&request));
-        self.starting.extend(self.ready.drain(..));
-        self.settle();
     }
 
     /// A worker that has measured nothing yet.
@@ -74,6 +77,14 @@ impl Crew {
         self.spent.push(worker);
         if self.ready.is_empty() {
             self.end_spent();
+        }
+    }
+
+    /// Lets the spent workers begin to end, if no other run is to come. Nothing may be timed after
+    /// this, until the last has retired.
+    pub fn release_spent(&mut self) {
+        if self.ready.is_empty() {
+            self.spent.iter_mut().for_each(|it| it.send(&()));
         }
     }
 

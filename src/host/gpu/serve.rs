@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::timing::{Blame, Blamed, Stopwatch};
-use super::worker::{GpuReply, GpuRequest, KernelRun, Modules, START_UP, SidedTask, Thoroughness};
+use super::worker::{
+    GpuReply, GpuRequest, KernelRun, Modules, OutputMarks, START_UP, SidedTask, Thoroughness,
+    WarmUps,
+};
 use super::workload::Stock;
 use super::{Attempt, BufferSpec, GpuContext, LaunchFailure, Prelude, Task, Workload};
 use super::{driver, held, parity, spot, yardsticks};
 use crate::host::files;
 use crate::host::message::{self, emit};
-use crate::host::sampling::{Effort, KERNEL_PATIENCE};
+use crate::host::sampling::{Effort, FEWEST_ROUNDS, KERNEL_PATIENCE};
 use crate::model::{Failure, stats};
 
 /// Inputs of up to this size in all are made while the driver starts.
@@ -20,6 +23,9 @@ const MADE_EARLY_BYTES: usize = 512 << 20;
 
 /// Buffers stay for the next request up to this size in all.
 pub const STAYING_BYTES: usize = 1 << 30;
+
+/// A board keeps its clocks up for longer than this without work.
+const STAYS_AWAKE: Duration = Duration::from_millis(100);
 
 /// The content of each filled buffer, by name.
 type EarlyInputs = HashMap<String, Vec<u8>>;
@@ -40,12 +46,14 @@ struct Holdings {
     outputs: HashMap<Vec<(usize, u64)>, OutputBytes>,
     /// The buffers and the outputs that stay, since they are the base's or will be held.
     staying: Vec<(Task, OutputBytes)>,
+    /// When the last timing ended.
+    timed_at: Option<Instant>,
 }
 
 /// How a request's tasks are to be measured.
 #[derive(Clone, Copy)]
 struct MeasuringTerms {
-    shortest_warm_up: Duration,
+    warm_ups: WarmUps,
     thoroughness: Thoroughness,
 }
 
@@ -70,12 +78,12 @@ fn opened(station: &mut Option<Station>) -> Attempt<&mut Station> {
 fn answer(station: &mut Option<Station>, request: GpuRequest) -> Attempt<()> {
     match request {
         GpuRequest::Describe => driver::describe().map(|device| emit(GpuReply::Device(device))),
-        GpuRequest::Open => opened(station).map(drop),
-        GpuRequest::Fill(entries) => {
+        GpuRequest::Open(tasks) => {
             let Station { gpu, held, .. } = opened(station)?;
-            for entry in &entries {
-                held.workload(gpu, entry)?;
-                held.stay_with(&entry.task, &OutputBytes::default());
+            for task in &tasks {
+                let content = &mut |it: &BufferSpec| it.content(&task.params);
+                Workload::beside(&mut held.stock, gpu, gpu.support, task, content)?;
+                held.stay_with(task, &OutputBytes::default());
             }
             Ok(())
         }
@@ -87,12 +95,12 @@ fn answer(station: &mut Option<Station>, request: GpuRequest) -> Attempt<()> {
         }
         GpuRequest::Measure {
             groups,
-            shortest_warm_up,
+            warm_ups,
             yardstick_ramp,
             thoroughness,
         } => {
             let terms = MeasuringTerms {
-                shortest_warm_up,
+                warm_ups,
                 thoroughness,
             };
             let is_new = station.is_none();
@@ -304,8 +312,9 @@ struct Unsent {
 
 impl Unsent {
     fn send(mut self) {
-        let first = self.hashing.map(|it| it.join().unwrap_or_default());
-        self.measured.digests.splice(..0, first);
+        if let Some(hashing) = self.hashing {
+            self.measured.outputs.digests = hashing.join().unwrap_or_default();
+        }
         emit(GpuReply::Measured(self.measured));
     }
 }
@@ -315,7 +324,7 @@ fn digest(outputs: &[Vec<u8>]) -> Vec<String> {
 }
 
 impl MeasuringTerms {
-    fn effort(self, group: &[SidedTask]) -> Effort {
+    fn effort(self, group: &[SidedTask], is_awake: bool) -> Effort {
         let asked = group.iter().map(|entry| entry.task.samples).max();
         match self.thoroughness {
             Thoroughness::AtAGlance => Effort::at_a_glance(group.len()),
@@ -323,7 +332,11 @@ impl MeasuringTerms {
                 versions: group.len(),
                 // Pairs cancel most noise, so half as many tell more than a lone version's samples do.
                 rounds: asked.unwrap_or(0).div_ceil(group.len().min(2)),
-                shortest_warm_up: self.shortest_warm_up,
+                fewest_rounds: FEWEST_ROUNDS,
+                shortest_warm_up: match is_awake {
+                    true => self.warm_ups.when_awake,
+                    false => self.warm_ups.from_rest,
+                },
                 longest_warm_up: KERNEL_PATIENCE,
                 patience: KERNEL_PATIENCE,
             },
@@ -331,17 +344,52 @@ impl MeasuringTerms {
     }
 }
 
+/// What a task's first launches gave.
+struct FirstResults {
+    marks: OutputMarks,
+    /// There are none where the whole group's are as they were in every earlier run.
+    bytes: Option<OutputBytes>,
+}
+
 /// Runs a workload from poisoned memory. Its outputs are copied only if they have not been seen.
-fn checked_outputs(workload: &mut Workload<'_>, held: &mut Holdings) -> Attempt<OutputBytes> {
+fn checked_outputs(workload: &mut Workload<'_>, held: &mut Holdings) -> Attempt<FirstResults> {
     workload.run_poisoned()?;
     let sizes = workload.task.outputs().map(BufferSpec::bytes);
     let key = Vec::from_iter(sizes.zip(workload.output_checksums()?));
-    if let Some(known) = held.outputs.get(&key) {
-        return Ok(known.clone());
+    let bytes = match held.outputs.get(&key) {
+        Some(known) => known.clone(),
+        None => Arc::new(workload.written_outputs()?),
+    };
+    held.outputs.insert(key, bytes.clone());
+    Ok(FirstResults {
+        marks: OutputMarks {
+            checksums: workload.output_checksums()?,
+            digests: Vec::new(),
+        },
+        bytes: Some(bytes),
+    })
+}
+
+/// Runs each workload from poisoned memory.
+fn first_results(
+    workloads: &mut [Workload<'_>],
+    group: &[SidedTask],
+    held: &mut Holdings,
+) -> Blamed<Vec<FirstResults>> {
+    let mut repeated = Vec::new();
+    let earlier = Option::<Vec<_>>::from_iter(group.iter().map(|it| it.earlier.clone()));
+    for (at, marks) in earlier.into_iter().flatten().enumerate() {
+        workloads[at].run_poisoned().blame(at)?;
+        if workloads[at].output_checksums().blame(at)? == marks.checksums {
+            repeated.push(FirstResults { marks, bytes: None });
+        }
     }
-    let outputs = Arc::new(workload.written_outputs()?);
-    held.outputs.insert(key, outputs.clone());
-    Ok(outputs)
+    if repeated.len() == group.len() {
+        return Ok(repeated);
+    }
+    let each = workloads.iter_mut().enumerate();
+    each.map(|(at, it)| checked_outputs(it, held).blame(at))
+        .collect()
 }
 
 /// Checks each task from poisoned memory, and then times them in turn. They share the buffers that
@@ -355,25 +403,25 @@ fn measure(
     terms: MeasuringTerms,
 ) -> Blamed<Vec<(Unsent, OutputBytes)>> {
     let is_sealed = terms.thoroughness == Thoroughness::ForSealing;
-    let (mut workloads, mut first_results, mut checksums) = (Vec::new(), Vec::new(), Vec::new());
+    let mut workloads = Vec::new();
     for (at, SidedTask { task, cubin, .. }) in group.iter().enumerate() {
         let mut content = |buffer: &BufferSpec| match early.remove(&buffer.name) {
             Some(bytes) => Ok(Some(bytes)),
             None => buffer.content(&task.params),
         };
         let module = held.modules.get(gpu, cubin).blame(at)?;
-        let mut workload =
-            Workload::beside(&mut held.stock, gpu, module, task, &mut content).blame(at)?;
-        let outputs = checked_outputs(&mut workload, held).blame(at)?;
-        checksums.push(workload.output_checksums().blame(at)?);
-        let hashed = outputs.clone();
-        first_results.push((
-            outputs,
-            is_sealed.then(|| std::thread::spawn(move || digest(&hashed))),
-        ));
-        workloads.push(workload);
+        let workload = Workload::beside(&mut held.stock, gpu, module, task, &mut content);
+        workloads.push(workload.blame(at)?);
     }
-    let timed = stopwatch.time(&workloads, &terms.effort(group))?;
+    let firsts = first_results(&mut workloads, group, held)?;
+    let checksums = Vec::from_iter(firsts.iter().map(|it| it.marks.checksums.clone()));
+    let hashings = Vec::from_iter(firsts.iter().map(|it| {
+        let bytes = it.bytes.clone().filter(|_| is_sealed)?;
+        Some(std::thread::spawn(move || digest(&bytes)))
+    }));
+    let is_awake = held.timed_at.is_some_and(|it| it.elapsed() < STAYS_AWAKE);
+    let timed = stopwatch.time(&workloads, &terms.effort(group, is_awake))?;
+    held.timed_at = Some(Instant::now());
 
     let base = group.iter().position(|entry| entry.side == 0);
     let usual_us = Vec::from_iter(timed.times.iter().map(|it| stats::median(it)));
@@ -386,10 +434,10 @@ fn measure(
     if let Some(base) = base.filter(|_| group.len() > 1).filter(shares_all) {
         on_fresh_values = spot::check(stopwatch, &workloads, base, &usual_us, &checksums)?;
     }
-    let base: Option<(&Task, OutputBytes)> =
-        base.map(|at| (&group[at].task, first_results[at].0.clone()));
+    let base = base.and_then(|at| Some((&group[at].task, firsts[at].bytes.clone()?)));
     let mut results = Vec::new();
-    for (at, (outputs, hashing)) in first_results.into_iter().enumerate() {
+    for (at, (first, hashing)) in firsts.into_iter().zip(hashings).enumerate() {
+        let outputs = first.bytes.unwrap_or_default();
         let (workload, SidedTask { side, task, .. }) = (&workloads[at], &group[at]);
         if group.len() > 1 {
             // The shared outputs hold another version's results by now.
@@ -397,9 +445,9 @@ fn measure(
             workload.launch().blame(at)?;
         }
         workload.check_memory().blame(at)?;
-        let mut digests = Vec::new();
+        let mut later_digests = None;
         if is_sealed && workload.output_checksums().blame(at)? != checksums[at] {
-            digests.push(digest(&workload.outputs().blame(at)?));
+            later_digests = Some(digest(&workload.outputs().blame(at)?));
         }
         let theirs = base.as_ref().filter(|_| *side > 0);
         let likeness =
@@ -411,7 +459,8 @@ fn measure(
             interleaved: group.len() > 1,
             clock_mhz: timed.clock_mhz.unwrap_or_default(),
             resources: workload.resources().blame(at)?,
-            digests,
+            outputs: first.marks,
+            later_digests,
             likeness: likeness.max(on_fresh_values[at].take()),
         };
         results.push((Unsent { measured, hashing }, outputs));

@@ -75,19 +75,26 @@ pub enum Argument {
 impl Task {
     /// `folder` is the artifact's, for `.npy` files. No parity is asked for.
     pub fn new(row: &KernelRow<'_>, module: &Module, folder: &Path) -> Result<Task> {
-        let (mut buffers, mut launches) = (Vec::new(), Vec::new());
+        let mut task = Task::without_launches(row, folder)?;
+        for launch in &row.work.launch {
+            let spec = LaunchSpec::new(launch, row, module, &task.buffers)?;
+            task.launches.push(spec);
+        }
+        Ok(task)
+    }
+
+    /// All that is known before the row is compiled.
+    pub fn without_launches(row: &KernelRow<'_>, folder: &Path) -> Result<Task> {
+        let mut buffers = Vec::new();
         for (name, buffer) in &row.work.buffers {
             let spec = BufferSpec::new(name, buffer, row, folder);
             buffers.push(spec.map_err(|error| error.about(format!("buffer {name}")))?);
-        }
-        for launch in &row.work.launch {
-            launches.push(LaunchSpec::new(launch, row, module, &buffers)?);
         }
         Ok(Task {
             name: row.name.clone(),
             params: row.params.clone(),
             buffers,
-            launches,
+            launches: Vec::new(),
             cold: row.work.cache == Cache::Cold,
             samples: row.work.samples.0,
             timeout_s: row.bench.time_limit.as_secs_f64(),

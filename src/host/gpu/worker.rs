@@ -25,17 +25,15 @@ pub const START_UP: Duration = Duration::from_secs(120);
 #[derive(Debug, Serialize, Deserialize)]
 pub enum GpuRequest {
     Describe,
-    /// Makes the context, which otherwise the first measurement does.
-    Open,
-    /// Fills these tasks' buffers, which otherwise their measurement does.
-    Fill(Vec<SidedTask>),
+    /// Makes the context and fills these tasks' buffers, which otherwise the measurement does.
+    Open(Vec<Task>),
     /// Launches one kernel, for the witness to show that it can see.
     Launch,
     /// The tasks of a group take turns, sample by sample. The yardsticks come first: after a task
     /// that reaches the power limit, they would show its throttling and not the board.
     Measure {
         groups: Vec<Vec<SidedTask>>,
-        shortest_warm_up: Duration,
+        warm_ups: WarmUps,
         /// How long each yardstick runs before it is timed. With none, they are not taken.
         yardstick_ramp: Option<Duration>,
         thoroughness: Thoroughness,
@@ -56,6 +54,14 @@ impl GpuRequest {
     }
 }
 
+/// How long a task is warmed up at least.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct WarmUps {
+    pub from_rest: Duration,
+    /// For one that follows another at once.
+    pub when_awake: Duration,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Thoroughness {
     /// Each output gets its digest.
@@ -74,6 +80,17 @@ pub struct SidedTask {
     pub cubin: PathBuf,
     /// Whether it will be held once all are measured, so that its buffers should stay.
     pub will_be_held: bool,
+    /// What its outputs were in every earlier run. Outputs that are the same again are not copied.
+    pub earlier: Option<OutputMarks>,
+}
+
+/// What tells a task's outputs from others, with one of each kind for each output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OutputMarks {
+    /// The GPU works these out.
+    pub checksums: Vec<u64>,
+    /// These are SHA-256s, which only a run that may be sealed takes.
+    pub digests: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -112,8 +129,9 @@ pub struct KernelRun {
     pub clock_mhz: f64,
     /// One for each launch.
     pub resources: Vec<Resources>,
-    /// The SHA-256 of each output; a second set follows if they changed during the timing.
-    pub digests: Vec<Vec<String>>,
+    pub outputs: OutputMarks,
+    /// The outputs' digests after the timing, if they changed during it.
+    pub later_digests: Option<Vec<String>>,
     /// Set for a candidate that was measured beside its base.
     pub likeness: Option<Likeness>,
 }
@@ -166,8 +184,18 @@ impl<T: DeserializeOwned> Session<T> {
     }
 }
 
+/// A worker has one stream, and the driver's usual eight queues take half of a context's start and
+/// end.
 pub fn start(runner: &Runner) -> Result<Worker> {
-    Worker::start(runner, &[process::own_program()?.into(), SUBCOMMAND.into()])
+    let mut runner = runner.clone();
+    let queues = runner
+        .environment
+        .entry("CUDA_DEVICE_MAX_CONNECTIONS".into());
+    queues.or_insert("1".into());
+    Worker::start(
+        &runner,
+        &[process::own_program()?.into(), SUBCOMMAND.into()],
+    )
 }
 
 pub fn call(
@@ -190,11 +218,13 @@ pub fn ask(runner: &Runner, request: &GpuRequest) -> Result<Vec<GpuReply>> {
     Ok(session.found)
 }
 
-/// Asks a worker for the selected GPU.
-pub fn describe(runner: &Runner) -> Result<Device> {
-    match ask(runner, &GpuRequest::Describe)?.pop() {
-        Some(GpuReply::Device(device)) => Ok(device),
-        _ => bail!("the GPU worker described no device"),
+/// Asks a worker for the selected GPU. That worker has started the driver, and has no context.
+pub fn describe(runner: &Runner) -> Result<(Device, Worker)> {
+    let mut worker = start(runner)?;
+    let mut replies = worker.ask(&GpuRequest::Describe, START_UP, &mut |_| {});
+    match replies.found.pop() {
+        Some(GpuReply::Device(device)) => Ok((device, worker)),
+        _ => Err(Session::ending(worker, replies)?.failure()),
     }
 }
 
@@ -202,7 +232,7 @@ pub fn describe(runner: &Runner) -> Result<Device> {
 pub fn yardsticks(runner: &Runner, ramp: Duration) -> Result<Taken> {
     let request = GpuRequest::Measure {
         groups: Vec::new(),
-        shortest_warm_up: Duration::ZERO,
+        warm_ups: WarmUps::default(),
         yardstick_ramp: Some(ramp),
         thoroughness: Thoroughness::ForComparing,
     };

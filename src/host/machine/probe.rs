@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use super::board::{BoardAccess, Silent, peak_bandwidth};
 use super::drm::Card;
@@ -11,7 +12,7 @@ use super::nvml::Nvml;
 use super::sysroot::Sysroot;
 use crate::host::files;
 use crate::host::gpu::{Device, worker};
-use crate::host::process::{Runner, interrupt};
+use crate::host::process::{Runner, Worker, interrupt};
 use crate::host::toolchain::{self, Toolkit};
 use crate::model::{Condition, Conditions, Error, Result};
 
@@ -28,6 +29,8 @@ pub struct Machine {
     /// An environment that was made to match a bundle, and comes before any other.
     pub python_environment: Option<PathBuf>,
     pub idle: IdleContexts,
+    /// While one process has the driver started, each other starts and ends it sooner.
+    driver_keeper: Mutex<Option<Worker>>,
     root: Sysroot,
     /// Identifies the GPU on this host, for taking turns on it.
     pub(super) identity: Option<String>,
@@ -63,10 +66,15 @@ impl Machine {
                 .environment
                 .insert("CUDA_VISIBLE_DEVICES".into(), list);
         }
-        let (gpu, tools) = std::thread::scope(|scope| {
+        let (described, tools) = std::thread::scope(|scope| {
             let tools = scope.spawn(|| (Toolkit::find(), toolchain::host_compiler()));
             (worker::describe(&runner), tools.join())
         });
+        let (gpu, keeper) = match described {
+            Ok((device, worker)) => (Ok(device), Some(worker)),
+            Err(error) => (Err(error), None),
+        };
+        let keeper = keeper.filter(|_| gpu.as_ref().is_ok_and(|it| it.can_hold_waiting(0)));
         let (toolkit, host_compiler) =
             tools.map_err(|_| error!("the search for the compilers failed"))?;
         interrupt::check()?;
@@ -119,6 +127,7 @@ impl Machine {
             board,
             python_environment: None,
             idle: IdleContexts::default(),
+            driver_keeper: keeper.into(),
             root,
             identity,
         })
@@ -142,6 +151,13 @@ impl Machine {
         self.conditions.board_id = id
             .ok_or("the folder for keys cannot be written".to_string())
             .into();
+    }
+
+    /// A program may time its own start, and must then meet the driver as it would without us.
+    pub fn let_go_of_the_driver(&self) {
+        if let Ok(mut keeper) = self.driver_keeper.lock() {
+            *keeper = None;
+        }
     }
 
     /// Its GPUs from other makers than NVIDIA.

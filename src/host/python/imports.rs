@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use crate::host::files;
 
 const LARGEST_NOTE: u64 = 16 << 20;
@@ -70,6 +72,19 @@ fn top_name(path: &str) -> &str {
     path.split(['/', '.']).next().unwrap_or_default()
 }
 
+/// Those of the `imported` files that belong to a distribution.
+fn owned_by<'a>(name: &str, metadata: &Path, imported: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    let record = text_of(&metadata.join("RECORD"));
+    if !record.is_empty() {
+        let listed = record.lines().filter_map(|line| line.split(',').next());
+        return listed.filter_map(|it| imported.get(it).copied()).collect();
+    }
+    let tops = text_of(&metadata.join("top_level.txt"));
+    let is_its = |top: &str| normalised(top) == name || tops.lines().any(|it| it == top);
+    let all = imported.iter().copied();
+    all.filter(|it| is_its(top_name(it))).collect()
+}
+
 impl Imports {
     pub fn read(folder: &Path) -> Imports {
         let mut imports = Imports::default();
@@ -123,33 +138,19 @@ impl Imports {
             if imported.is_empty() {
                 continue;
             }
-            for (name, version, metadata) in distributions(folder) {
-                let record = text_of(&metadata.join("RECORD"));
-                let tops = text_of(&metadata.join("top_level.txt"));
-                let owned: Vec<&str> = if record.is_empty() {
-                    let is_its =
-                        |top: &str| normalised(top) == name || tops.lines().any(|it| it == top);
-                    imported
-                        .iter()
-                        .copied()
-                        .filter(|it| is_its(top_name(it)))
-                        .collect()
-                } else {
-                    let listed = record.lines().filter_map(|line| line.split(',').next());
-                    listed.filter(|file| imported.contains(file)).collect()
-                };
+            let each = Vec::from_iter(distributions(folder)).into_par_iter();
+            found.par_extend(each.filter_map(|(name, version, metadata)| {
+                let owned = owned_by(&name, &metadata, &imported);
                 // Installers leave hooks that every process imports, and so does an editable install.
                 let is_a_hook =
                     |it: &&str| it.starts_with("__editable__") || it.starts_with("_distutils_hack");
                 let is_central = |it: &&str| it.ends_with(".so") || named.contains(top_name(it));
-                if !owned.iter().all(is_a_hook) && name != "kernelseal" {
-                    found.push(Distribution {
-                        is_central: owned.iter().any(is_central),
-                        name,
-                        version,
-                    });
-                }
-            }
+                (!owned.iter().all(is_a_hook) && name != "kernelseal").then(|| Distribution {
+                    is_central: owned.iter().any(is_central),
+                    name,
+                    version,
+                })
+            }));
         }
         found
     }

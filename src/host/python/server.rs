@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use zerocopy::IntoBytes;
 
 use super::Script;
 use crate::host::gpu::{CLOCK_SPAN_NS, CONTEXT_BYTES, PHASE_CYCLES};
@@ -279,19 +280,19 @@ impl<'a> Fork<'a> {
 
     /// Takes an array that the fork has written.
     pub fn read(&self, name: &str) -> Result<Vec<f64>> {
-        let bytes = self.take(name)?;
-        let (elements, _) = bytes.as_chunks();
-        Ok(elements.iter().copied().map(f64::from_ne_bytes).collect())
+        let path = self.server.folder().join(name);
+        let values = files::read_doubles(&path, LARGEST_FILE);
+        std::fs::remove_file(path).ok();
+        values
     }
 
     /// Leaves an array for the fork to read. A link that its code put there is not followed.
     pub fn write(&self, name: &str, values: &[f64]) -> Result<()> {
         let path = self.server.folder().join(name);
-        let bytes = Vec::from_iter(values.iter().map(|value| value.to_ne_bytes()));
         std::fs::remove_file(&path).ok();
         let created = std::fs::File::create_new(&path);
         created
-            .and_then(|mut file| std::io::Write::write_all(&mut file, bytes.as_flattened()))
+            .and_then(|mut file| std::io::Write::write_all(&mut file, values.as_bytes()))
             .or_cannot("write", &path)
     }
 }

@@ -13,6 +13,9 @@
 //! those roundings.
 
 use std::iter::zip;
+use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::case::{Pattern, Random};
 use super::values::{Inputs, Outputs, round};
@@ -34,6 +37,8 @@ const PER_STEP: usize = 8;
 const ENOUGH: usize = 64;
 /// The most elements that a quantile is taken over.
 const SAMPLE: usize = 4096;
+/// A thread compares this many elements at a time.
+const PART: usize = 1 << 15;
 
 /// The largest relative error of one rounding.
 pub fn roundoff(dtype: Dtype) -> f64 {
@@ -257,6 +262,8 @@ pub struct Agreement {
     pub wrong: usize,
     /// The element that is furthest outside its bound.
     pub worst: Option<usize>,
+    /// Its error, over what is allowed there.
+    excess: f64,
     /// Elements where the reference is NaN though no input is: the operator is not defined there.
     pub undefined: usize,
     /// Elements that are within their bound only because it is past [`LOOSEST`].
@@ -267,6 +274,24 @@ pub struct Agreement {
     pub largest: (f64, f64),
     /// The same as plain differences, where the reference is all zero and so has no shares.
     pub largest_at_zero: (f64, f64),
+}
+
+impl Agreement {
+    /// Adds the elements that follow its own. Of two equal errors, the first is the one to show.
+    fn then(self, later: Agreement) -> Agreement {
+        let larger = |a: (f64, f64), b: (f64, f64)| if b.0 > a.0 { b } else { a };
+        let is_worse = self.worst.is_none() || later.excess > self.excess;
+        let worse = if is_worse { later } else { self };
+        Agreement {
+            wrong: self.wrong + later.wrong,
+            undefined: self.undefined + later.undefined,
+            doubtful: self.doubtful + later.doubtful,
+            is_in_doubt: self.is_in_doubt || later.is_in_doubt,
+            largest: larger(self.largest, later.largest),
+            largest_at_zero: larger(self.largest_at_zero, later.largest_at_zero),
+            ..worse
+        }
+    }
 }
 
 impl Bound {
@@ -307,10 +332,29 @@ impl Bound {
     /// With `nan_in`, an input holds a NaN, and it must reach every element that it reaches in the
     /// reference.
     pub fn compare(&self, dtype: Dtype, got: &[f64], reference: &[f64], nan_in: bool) -> Agreement {
+        let len = got.len().min(reference.len());
+        let parts = (0..len.div_ceil(PART)).into_par_iter().map(|part| {
+            let places = part * PART..len.min((part + 1) * PART);
+            self.compare_part(dtype, [got, reference], places, nan_in)
+        });
+        let mut result = parts.reduce(Agreement::default, Agreement::then);
+        let filled = reference.iter().filter(|it| **it != 0.0);
+        result.is_in_doubt |= result.doubtful > 0 && result.doubtful * PER_STEP > filled.count();
+        result
+    }
+
+    fn compare_part(
+        &self,
+        dtype: Dtype,
+        [results, reference]: [&[f64]; 2],
+        places: Range<usize>,
+        nan_in: bool,
+    ) -> Agreement {
         let is_float = dtype.is_float();
         let stored = |value: f64| if is_float { round(dtype, value) } else { value };
-        let (mut result, mut furthest) = (Agreement::default(), -1.0);
-        for (at, (&got, &expected)) in got.iter().zip(reference).enumerate() {
+        let mut result = Agreement::default();
+        for at in places {
+            let (got, expected) = (results[at], reference[at]);
             let (error, allowed) = ((got - expected).abs(), self.at(at, expected));
             let is_within = |reach: f64| {
                 error <= reach
@@ -343,17 +387,42 @@ impl Bound {
                 let tolerated = (counted + roundoff(dtype) * expected.abs()).max(0.0) / scale;
                 *largest = (error / scale, tolerated);
             }
+            if right {
+                continue;
+            }
             let excess = match error.is_nan() {
                 true => f64::INFINITY,
                 false => error / allowed.max(f64::MIN_POSITIVE),
             };
-            result.wrong += usize::from(!right);
-            if !right && excess > furthest {
-                (furthest, result.worst) = (excess, Some(at));
+            result.wrong += 1;
+            if result.worst.is_none() || excess > result.excess {
+                (result.excess, result.worst) = (excess, Some(at));
             }
         }
-        let filled = reference.iter().filter(|it| **it != 0.0);
-        result.is_in_doubt |= result.doubtful > 0 && result.doubtful * PER_STEP > filled.count();
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_of_a_long_output_are_judged_as_one() {
+        let reference = vec![1.0; 3 * PART + 5];
+        let mut got = reference.clone();
+        for (at, value) in [
+            (7, 1.5),
+            (PART + 1, 3.0),
+            (2 * PART, 3.0),
+            (3 * PART + 4, 2.0),
+        ] {
+            got[at] = value;
+        }
+        let (absolute, relative) = (0.25, 0.0);
+        let found =
+            Bound::Fixed { absolute, relative }.compare(Dtype::F64, &got, &reference, false);
+        assert_eq!((found.wrong, found.worst), (4, Some(PART + 1)));
+        assert_eq!(found.largest.0, 2.0);
     }
 }

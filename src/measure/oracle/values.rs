@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::case::{Case, Pattern, Random, Shape};
 use crate::host::gpu::{BufferSpec, data};
 use crate::model::formula::Params;
@@ -185,8 +187,10 @@ impl Deal {
         if !dtype.is_float() {
             return integers(pattern, len, limits, random);
         }
-        let values = floats(pattern, self.strength, len, random).into_iter();
-        values.map(|value| fit(value, dtype, limits)).collect()
+        let mut values = floats(pattern, self.strength, len, random);
+        let each = values.par_iter_mut().with_min_len(1 << 14);
+        each.for_each(|value| *value = fit(*value, dtype, limits));
+        values
     }
 
     /// Puts the pattern's special value, if an input allows it, in one place, in a few, or in most.

@@ -22,6 +22,8 @@ const SHORTEST_HOST_SPAN_US: f64 = 50.0;
 const TRIAL_ROUNDS: usize = 3;
 /// After a round this long, further ones would only cost time.
 const SLOW_ROUND: Duration = Duration::from_millis(250);
+/// Nor do they show more of calls that all take this long.
+const LONG_CALL_US: f64 = 1000.0;
 /// Spot checks, past the first, take no more than this share of the patience.
 const SPOT_SHARE: f64 = 0.15;
 /// A busy host holds up a few calls in a row. A cache is slow on new values in this many checks.
@@ -250,7 +252,8 @@ impl<'a, 'f> Heat<'a, 'f> {
                     1
                 };
             }
-            if start.elapsed() > SLOW_ROUND.min(effort.patience / 4) {
+            let are_long = times.iter().all(|it| *it > LONG_CALL_US);
+            if are_long || start.elapsed() > SLOW_ROUND.min(effort.patience / 4) {
                 break;
             }
         }

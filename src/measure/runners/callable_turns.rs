@@ -216,6 +216,7 @@ impl Sitting<'_, '_, '_> {
                     .order
                     .for_oracle
                     .map_or(SAMPLES / sides.min(2), |_| ORACLE_SAMPLES),
+                fewest_rounds: sampling::FEWEST_ROUNDS,
                 shortest_warm_up,
                 longest_warm_up: patience,
                 patience,

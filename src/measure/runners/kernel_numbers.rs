@@ -43,7 +43,9 @@ pub fn report_digests(row: &KernelRow<'_>, task: &Task, runs: &[KernelRun], reco
         Kind::Value
     };
     for (at, buffer) in task.outputs().enumerate() {
-        let sets = runs.iter().flat_map(|run| &run.digests);
+        let sets = runs
+            .iter()
+            .flat_map(|run| std::iter::once(&run.outputs.digests).chain(&run.later_digests));
         let seen = sets.filter_map(|set| set.get(at).cloned().map(Scalar::Text));
         let id = match several {
             true => row.id(&format!("{}.digest", buffer.name)),

@@ -13,15 +13,16 @@ use super::runner::{BenchRunner, Manner, Tell, shortest_warm_up};
 use super::sequel;
 use crate::host::cache;
 use crate::host::gpu::worker::{
-    self, GpuReply, GpuRequest, KernelRun, Session, SidedTask, Thoroughness,
+    self, GpuReply, GpuRequest, KernelRun, OutputMarks, Session, SidedTask, Thoroughness, WarmUps,
 };
 use crate::host::gpu::{
-    self, BufferSpec, Crew, HeldTask, MOST_AHEAD, ParityResult, STAYING_BYTES, Task,
+    self, BufferSpec, Crew, Device, HeldTask, MOST_AHEAD, ParityResult, STAYING_BYTES, Task,
 };
 use crate::host::machine::{IdleContexts, Turn};
 use crate::host::message::Replies;
 use crate::host::process::{Runner, Worker};
 use crate::host::regime::Sequel;
+use crate::host::sampling::WARM_UP_WHEN_AWAKE;
 use crate::host::toolchain::{self, Module};
 use crate::measure::compile::Compilation;
 use crate::measure::observers::Sight;
@@ -188,6 +189,12 @@ impl<'a> Kernels<'a> {
 }
 
 impl BuiltRow {
+    /// What its outputs were, if they were the same in every run.
+    fn steady_outputs(&self) -> Option<OutputMarks> {
+        let each = self.runs.iter().map(|it| &it.outputs);
+        each.clone().all_equal_value().ok().cloned()
+    }
+
     /// An oracle is a better judge of a candidate's results than its base is.
     fn likeness(&self, has_oracle: bool) -> Option<Likeness> {
         let furthest = self.runs.iter().filter_map(|it| it.likeness.clone()).max();
@@ -224,6 +231,20 @@ fn runner_for(sides: &[&mut Kernels<'_>]) -> Runner {
             .reading(&side.workspace.root);
     }
     runner
+}
+
+/// A Jetson's governor answers each kernel's load afresh.
+fn warm_ups(workspace: &Workspace<'_>) -> WarmUps {
+    let from_rest = shortest_warm_up(workspace);
+    let keeps_its_clocks = !workspace.machine.conditions.is_jetson();
+    let when_awake = match keeps_its_clocks && workspace.plan.has(Safeguard::ShortWarmUps) {
+        true => WARM_UP_WHEN_AWAKE,
+        false => from_rest,
+    };
+    WarmUps {
+        from_rest,
+        when_awake,
+    }
 }
 
 /// In a first answer, a row that no version has changed takes the base's last run.
@@ -269,6 +290,12 @@ fn ask(
     let own_processes = Some(1);
     let watch = &mut |_| tell(Sight::Running { own_processes });
     let mut replies = worker.ask(job, limit, watch);
+    // A probe times nothing, so the others may end beside it.
+    let is_a_burst = |it: &KernelRow| it.bench.regime.unwrap_or_default() == Regime::Burst;
+    let is_done = matches!(replies.found.last(), Some(GpuReply::Ready));
+    if is_done && sides.iter().flat_map(|it| &it.rows).all(is_a_burst) {
+        sides[0].crew.release_spent();
+    }
     for entry in job.entries().filter(|it| it.will_be_held) {
         sides[entry.side].hold(entry, &mut worker, &mut replies, limit, watch);
     }
@@ -324,15 +351,9 @@ fn run_kernels(sides: &mut [&mut Kernels], run: usize, tell: Tell) -> Result<Vec
         if groups.is_empty() || outcomes[0].is_err() || (is_a_glance && has_failed(1)) {
             return Ok(outcomes);
         }
-        if run == 0 && yardstick_ramp.is_some() {
-            let firsts = groups.iter().filter_map(|group| group.first().cloned());
-            sides[0]
-                .crew
-                .fill(firsts.collect(), workspace.machine.device()?);
-        }
         let job = GpuRequest::Measure {
             groups,
-            shortest_warm_up: shortest_warm_up(workspace),
+            warm_ups: warm_ups(workspace),
             yardstick_ramp: yardstick_ramp.take(),
             thoroughness,
         };
@@ -379,6 +400,8 @@ fn pending(sides: &[&mut Kernels<'_>], outcomes: &[Result<()>], run: usize) -> V
     let mut held_bytes = 0;
     for side in turns::order(sides.len(), run) {
         let kernels = &sides[side];
+        // Either row of a parity may need the other's outputs.
+        let has_parity = kernels.built.values().any(|it| it.task.parity.is_some());
         for row in schedule::rows(&kernels.rows, run) {
             let is_due = |built: &&BuiltRow| built.runs.len() <= run && !built.is_settled;
             let has_failed = kernels.failures.iter().any(|it| it.name == row.name);
@@ -406,6 +429,7 @@ fn pending(sides: &[&mut Kernels<'_>], outcomes: &[Result<()>], run: usize) -> V
                     task,
                     cubin,
                     will_be_held,
+                    earlier: built.steady_outputs().filter(|_| !has_parity),
                 };
                 groups.entry(&row.name).or_default().push(entry);
             }
@@ -512,17 +536,25 @@ impl BenchRunner for Kernels<'_> {
             .map(needs)
             .try_fold(0, |all: u64, it| Some(all.saturating_add(it?)));
         let device = versions[0].workspace.machine.gpu.as_ref().ok();
-        if runs > 1
-            && device
-                .zip(bytes)
-                .is_some_and(|(device, bytes)| device.can_hold_waiting(bytes))
-        {
-            let runner = runner_for(versions);
-            versions[0]
-                .crew
-                .start_ahead(&runner, runs.min(MOST_AHEAD))?;
-        }
-        Ok(())
+        let has_room = |it: &&Device| bytes.is_some_and(|bytes| it.can_hold_waiting(bytes));
+        let Some(device) = device.filter(has_room).filter(|_| runs > 1) else {
+            return Ok(());
+        };
+        let runner = runner_for(versions);
+        let Kernels {
+            workspace,
+            rows,
+            built,
+            crew,
+            ..
+        } = &mut *versions[0];
+        // A row that cannot be laid out is left to fail in the build.
+        let tasks = || {
+            let is_due = |it: &&KernelRow| built.get(&it.name).is_none_or(|it| !it.is_settled);
+            let lay_out = |row| Task::without_launches(row, &workspace.runner.folder).ok();
+            rows.iter().filter(is_due).filter_map(lay_out).collect()
+        };
+        crew.start_ahead(&runner, runs.min(MOST_AHEAD), device, tasks)
     }
 
     /// The versions share a worker, so each is told all that is seen.

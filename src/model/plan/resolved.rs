@@ -60,6 +60,8 @@ pub enum Safeguard {
     SharedTurns,
     /// The runs' contexts are made side by side.
     OverlappedStarts,
+    /// A kernel that follows another at once is warmed up for less time.
+    ShortWarmUps,
 }
 
 /// The base of a comparison.

@@ -103,6 +103,7 @@ fn omit_later_safeguards(plan: &mut Plan) {
         FreshValues,
         SharedTurns,
         OverlappedStarts,
+        ShortWarmUps,
     ]);
     if plan.reader == Reader::V1 {
         plan.omitted.extend([

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::message;
 use crate::host::python::{Fork, Server};
-use crate::host::sampling::Effort;
+use crate::host::sampling::{self, Effort};
 use crate::judge::paired::{Contest, Direction, Pairing, Question, Revision};
 use crate::measure::InProcess;
 use crate::model::{Result, stats};
@@ -97,6 +97,7 @@ fn effort(sides: usize) -> Effort {
     let usual = Effort::at_a_glance(sides);
     Effort {
         rounds: (8 * usual.rounds / sides).clamp(FEWEST_ROUNDS, usual.rounds),
+        fewest_rounds: sampling::FEWEST_ROUNDS,
         ..usual
     }
 }

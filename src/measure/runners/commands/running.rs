@@ -36,6 +36,7 @@ impl Commands<'_> {
     pub(super) fn run(&mut self, run: usize, tell: Tell<'_>) -> Result<()> {
         let (workspace, rows) = (self.workspace, self.rows.clone());
         for row in schedule::rows(&rows, run) {
+            workspace.machine.let_go_of_the_driver();
             let runs = self.runs.entry(row.name.clone()).or_default();
             if run == 0 {
                 // Only before any row has run is the board idle.
