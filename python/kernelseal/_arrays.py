@@ -29,6 +29,8 @@ FLOATS = {
     "float8_e4m3fn": "e4m3",
     "float8_e5m2": "e5m2",
 }
+# These hold plain values, and can be changed in place.
+CONTAINERS = (list, set, bytearray, collections.deque)
 # PyTorch has no arithmetic for these types, whose elements are less than a byte.
 PACKED = r"float4_|bits|u?int[1-7]$"
 
@@ -74,6 +76,10 @@ def opened(result: Any) -> Any:
 
 def arrays(tree: Any) -> list[Any]:
     return [view(leaf) for leaf in leaves(tree) if is_array(leaf)]
+
+
+def containers(arguments: Any) -> list[Any]:
+    return [leaf for argument in arguments for leaf in leaves(argument) if isinstance(leaf, CONTAINERS)]
 
 
 def placed(arguments: Any) -> list[tuple[int, Any]]:
@@ -222,6 +228,15 @@ def assign(array: Any, values: Any) -> None:
             array.copy_(values)
     elif array.flags.writeable:
         array[...] = values
+
+
+def refill(container: Any, values: Any) -> None:
+    """Does for one of the `CONTAINERS` what `assign` does for an array."""
+    if isinstance(container, (list, bytearray)):
+        container[:] = values
+    else:
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(values)
 
 
 def fill_with_nan(array: Any) -> None:

@@ -121,6 +121,8 @@ def leaving_no_trace(arguments: Any) -> Iterator[None]:
                 undo.enter_context(torch.cuda.device(device))
         for array in arrays:
             undo.callback(_arrays.assign, array, _arrays.copy(array))
+        for container in _arrays.containers(arguments):
+            undo.callback(_arrays.refill, container, container.copy())
         yield
 
 

@@ -78,6 +78,8 @@ def answer(channel: Channel, session: Session, request: dict[str, Any]) -> None:
 def be_the_fork(channel: Channel, folder: str, first: dict[str, Any]) -> None:
     try:
         signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+        # A fresh process would draw other numbers than the last one did.
+        getattr(sys.modules.get("numpy.random"), "seed", lambda: None)()
         printed = os.open(f"{folder}/printed", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         for stream in (1, 2):
             os.dup2(printed, stream)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
 import sys
@@ -11,7 +12,7 @@ from time import sleep
 from typing import Any, Callable
 
 from . import _arrays
-from ._case import Case
+from ._case import OMITTED, Case
 from ._timing import TRIES, Arm, gpu
 
 CLOCKS = {name: getattr(time, name) for name in ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic")}
@@ -53,6 +54,8 @@ def snapshot(result: Any, copy: Callable[[Any], Any] = _arrays.copy) -> Any:
         is_promise = inspect.isgenerator(leaf) or inspect.isawaitable(leaf) or isinstance(leaf, (map, filter))
         if is_disguised or is_promise or (hasattr(leaf, "__array__") and not _arrays.is_array(leaf)):
             raise Flaw(f"it returns a {type(leaf).__name__}, which may do its work later; return a plain array")
+        if isinstance(leaf, _arrays.CONTAINERS):
+            return leaf.copy()
         # Two sparse results may store the same elements in another order.
         leaf = leaf.to_dense() if _arrays.is_sparse(leaf) else leaf
         return copy(_arrays.view(leaf)) if _arrays.is_array(leaf) else leaf
@@ -75,6 +78,24 @@ def require_unchanged(case: Case, before: list[Any]) -> None:
         if not _arrays.equal(array, saved):
             detail = f"it changed its input {_arrays.describe(array)}; if it should, name its place in outputs="
             raise Flaw(detail, "changed-input")
+
+
+def plain_inputs(case: Case) -> list[Any]:
+    """The lists, sets and byte arrays that the callable must leave as they are."""
+    given = [] if "plain-inputs" in OMITTED else [it for at, it in enumerate(case.args) if at not in case.outputs]
+    return _arrays.containers(given)
+
+
+def require_as_given(case: Case, before: list[Any]) -> None:
+    """A list that one call has sorted is less work for the next."""
+    for now, was in zip(plain_inputs(case), before):
+        # An item that is the same object is not compared, so only one that was replaced can raise.
+        with contextlib.suppress(ValueError, RuntimeError):
+            if now == was:
+                continue
+        _arrays.refill(now, was)
+        detail = f"it changed its input {type(now).__name__}; if it should, name its place in outputs="
+        raise Flaw(detail, "changed-input")
 
 
 def checked_call(arm: Arm) -> Any:

@@ -12,8 +12,8 @@ from typing import Iterator
 
 # These take seconds to import and start no thread and no CUDA context, so a fork may share them.
 SHARED_IMPORTS = ("numpy", "torch", "triton")
-# Triton imports these at its first launch, in the releases that have them.
-AT_FIRST_LAUNCH = ("triton.tools.tensor_descriptor", "triton.experimental.gluon.nvidia.hopper")
+# Every run would import these parts of them later, in the releases that have them.
+LAZY_PARTS = ("numpy.random", "triton.tools.tensor_descriptor", "triton.experimental.gluon.nvidia.hopper")
 
 
 def sets_a_variable(statement: ast.stmt) -> bool:
@@ -60,7 +60,7 @@ def preload(path: str) -> bool:
         early = set(itertools.takewhile(bool, imports(path, os.path.dirname(path), set())))
         for name in (name for name in SHARED_IMPORTS if name in early):
             importlib.import_module(name)
-        for name in AT_FIRST_LAUNCH if "triton" in early else ():
+        for name in (name for name in LAZY_PARTS if name.partition(".")[0] in sys.modules):
             with contextlib.suppress(ImportError):
                 importlib.import_module(name)
         # Before its first launch, Triton hashes its own library of 400 MB, and then remembers the result.

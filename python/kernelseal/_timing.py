@@ -59,6 +59,8 @@ class Arm:
         """Takes the outputs' present values for those that each call starts from."""
         self.written = _arrays.arrays([self.case.args[place] for place in self.case.outputs])
         self.pristine = [_arrays.copy(array) for array in self.written]
+        places = () if "plain-inputs" in OMITTED else self.case.outputs
+        self.refilled = [(it, it.copy()) for it in _arrays.containers([self.case.args[place] for place in places])]
 
     def call(self) -> Any:
         return self.function(*self.case.args)
@@ -79,6 +81,8 @@ class Arm:
     def restore(self) -> None:
         for array, pristine in zip(self.written, self.pristine):
             _arrays.assign(array, pristine)
+        for container, values in self.refilled:
+            _arrays.refill(container, values)
 
     def prepare(self) -> None:
         # The last result is let go first, so that its memory can serve again.

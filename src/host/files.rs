@@ -123,13 +123,13 @@ pub fn read_regular(path: &Path, most: u64) -> Result<Vec<u8>> {
 
 /// The same for an array of doubles, whose parts are read side by side.
 pub fn read_doubles(path: &Path, most: u64) -> Result<Vec<f64>> {
-    const PART: usize = 1 << 20;
+    const PART: usize = 2 << 20;
     let file = open_regular(path)?;
     let size = file.metadata().or_cannot("read", path)?.len();
     if size > most {
         return Err(too_large(path, most));
     }
-    let mut values = vec![0.0; size as usize / size_of::<f64>()];
+    let mut values = super::memory::zeroed::<f64>(size as usize / size_of::<f64>());
     let parts = values.as_mut_bytes().par_chunks_mut(PART).enumerate();
     parts
         .try_for_each(|(at, part)| file.read_exact_at(part, (at * PART) as u64))

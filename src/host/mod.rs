@@ -8,6 +8,7 @@ pub mod fetch;
 pub mod files;
 pub mod gpu;
 pub mod machine;
+mod memory;
 pub mod message;
 pub mod process;
 pub mod program;

@@ -15,6 +15,7 @@ use super::residents::Residents;
 use super::served::Serving;
 use crate::host::container::Containers;
 use crate::host::dependencies::{Dependencies, OpenedFiles};
+use crate::host::gpu::worker;
 use crate::host::machine::{Machine, Privacy};
 use crate::host::process::{self, Runner, Sandbox};
 use crate::host::python::{self, Imports};
@@ -392,6 +393,14 @@ impl<'a> Workspace<'a> {
     }
 
     /// Sees to it that any Python here measures the commit, and says what it imported.
+    /// Starts a worker that times kernels or yardsticks.
+    pub(super) fn worker_runner(&self) -> Runner {
+        match self.plan.has(Safeguard::OneQueue) {
+            true => worker::with_one_queue(self.runner.clone()),
+            false => self.runner.clone(),
+        }
+    }
+
     fn install_module(&mut self) -> Result<()> {
         let module = self.scratch.path().join("python");
         python::install(&module)?;

@@ -52,6 +52,49 @@ print(outcome(lambda n: 2 * n, lambda n: n + n, np.arange(100)), outcome(lambda 
 
 #[test]
 #[ignore = "needs Python with NumPy, and g++ 12"]
+fn a_list_that_is_sorted_in_place_must_be_an_output_and_then_starts_each_call_unsorted() {
+    let lines = "
+def sorting(ms, how=list.sort):
+    def sort(values):
+        driver.mock_work(ctypes.c_double(0.01 if values == sorted(values) else ms))
+        return how(values)
+    return sort
+values = [3.0, 1.0, 2.0]
+found = kernelseal.compare(sorting(0.1, sorted), sorting(0.2), values, gpu=True)
+print(found.outcome, 'changed its input list' in found.reason, values)
+for other in (sorting(0.2), sorting(0.05), sorting(0.05, list.reverse)):
+    print(kernelseal.compare(sorting(0.1), other, values, gpu=True, outputs=[0]).outcome, values)
+";
+    let outcomes = ["failed True", "slower", "faster", "inconclusive"];
+    assert_eq!(
+        python(&mocked(), &format!("{ON_THE_MOCK}{lines}")),
+        outcomes
+            .map(|it| format!("{it} [3.0, 1.0, 2.0]"))
+            .join("\n")
+    );
+}
+
+#[test]
+#[ignore = "needs Python with NumPy, and g++ 12"]
+fn a_candidate_that_does_fifty_calls_work_in_one_is_not_faster() {
+    let lines = "
+import itertools, time
+def paying(each_ms, fiftieth_ms, calls=itertools.count(1)):
+    def call(x):
+        ms = fiftieth_ms if fiftieth_ms and next(calls) % 50 == 0 else each_ms
+        time.sleep(ms / 1e3)
+        return sine(x, ms)
+    return call
+print(kernelseal.compare(paying(2, 0), paying(1, 80), x, gpu=True, budget=60).outcome)
+";
+    assert_eq!(
+        python(&mocked(), &format!("{ON_THE_MOCK}{lines}")),
+        "inconclusive"
+    );
+}
+
+#[test]
+#[ignore = "needs Python with NumPy, and g++ 12"]
 fn a_list_is_ranked_and_a_faster_wrong_candidate_never_wins() {
     let lines = "
 def raises(x): raise KeyError('no such tile')

@@ -505,6 +505,29 @@ pub mod kernels {
             .says("Each bench under the board's roofline");
     }
 
+    #[test]
+    #[ignore = "needs nvcc and g++ 12"]
+    fn a_result_that_differs_in_one_later_run_is_seen_though_equal_ones_are_not_copied() {
+        let mut scratch = mocked();
+        scratch.set("MOCK_PROCESSES", scratch.outside("processes"));
+        scratch.commit(&[
+            ("cases.cu", &fixture("cases.cu")),
+            ("kernelseal.toml", &manifest("copy<float>", 100, 1000)),
+        ]);
+        let digest_class = || {
+            let ran = scratch.run("run --env MOCK_PROCESSES --format json");
+            ran.exits(0).number("k.digest")["class"].clone()
+        };
+        assert_eq!(digest_class(), "exact");
+        scratch.write("kernelseal.toml", manifest("strays_once", 50, 1000));
+        assert_eq!(digest_class(), "not-promised");
+        scratch.sh("rm ../processes");
+        scratch
+            .run("compare main --env MOCK_PROCESSES")
+            .exits(3)
+            .says("y[1] is 2, not 1");
+    }
+
     /// The mock's clock counts threads, so a larger grid is slower.
     #[test]
     #[ignore = "needs nvcc and g++ 12"]

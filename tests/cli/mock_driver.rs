@@ -122,6 +122,29 @@ fn a_helper_times_the_yardsticks_for_five_runs_of_a_program_that_uses_the_gpu() 
 }
 
 #[test]
+#[ignore = "needs Python and g++ 12"]
+fn the_driver_is_kept_started_for_a_callable_and_not_for_a_program() {
+    let mut scratch = mocked();
+    scratch.set("CUDA_VISIBLE_DEVICES", "large");
+    let (driver, found) = (scratch.outside("lib/libcuda"), scratch.outside("found"));
+    scratch.write(
+        "look.sh",
+        format!(
+            "grep -ls {} /proc/[0-9]*/maps | wc -l > {}; echo time: 5.00 ms",
+            driver.display(),
+            found.display()
+        ),
+    );
+    let bench = "import kernelseal, os\nos.system('sh look.sh')\n\
+                 @kernelseal.bench\ndef idle(): return kernelseal.Case(int)\n";
+    scratch.commit(&[("bench.py", bench)]);
+    for (what, processes) in [("bench.py", "1"), ("-- sh look.sh", "0")] {
+        scratch.run(&format!("run --runs 1 {what}")).exits(0);
+        assert_eq!(scratch.sh("cat ../found"), processes, "{what}");
+    }
+}
+
+#[test]
 #[ignore = "needs g++ 12"]
 fn two_slices_of_one_gpu_are_two_boards_and_do_not_wait_for_each_other() {
     let scratch = with_a_program(false);

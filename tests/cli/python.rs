@@ -313,6 +313,16 @@ fn a_library_that_a_module_of_the_bench_imports_is_shared_unless_a_variable_come
     }
 }
 
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn values_that_a_file_draws_with_no_seed_differ_between_runs_and_so_are_not_promised() {
+    let preamble = "import numpy as np\nx = np.random.randint(1 << 60)";
+    let scratch = with_cases(preamble, &[("drawn", "lambda: x")]);
+    let ran = scratch.run("run bench.py --runs 2 --format json").exits(0);
+    let reason = ran.number("drawn.result")["reason"].to_string();
+    assert!(reason.contains("it varies between runs"), "{reason}");
+}
+
 /// A repository whose `bench.py` has one case for each name and its arguments to `Case`.
 fn with_cases(preamble: &str, cases: &[(&str, &str)]) -> Scratch {
     let mut text = format!("import kernelseal\n{preamble}\n");

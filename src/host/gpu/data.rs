@@ -3,6 +3,7 @@
 
 use half::{bf16, f16};
 
+use crate::host::memory::zeroed;
 use crate::model::formula::{Formula, Params};
 use crate::model::{Dtype, Error, Result};
 
@@ -119,25 +120,6 @@ pub fn encode_into(dtype: Dtype, values: &[f64], bytes: &mut [u8]) {
         4 => each::<4>(dtype, values, bytes),
         _ => each::<8>(dtype, values, bytes),
     }
-}
-
-/// Zeroed memory. A large block asks for huge pages, since faulting it in 4 KiB at a time takes
-/// longer than filling it.
-pub fn zeroed(count: usize) -> Vec<u8> {
-    const HUGE_PAGE: usize = 2 << 20;
-    let mut bytes = vec![0u8; count];
-    let skip = bytes.as_ptr().align_offset(HUGE_PAGE);
-    if let Some(aligned) = bytes.get_mut(skip..).filter(|rest| rest.len() >= HUGE_PAGE) {
-        // SAFETY: the range lies inside the vector, and the advice does not change its content.
-        unsafe {
-            libc::madvise(
-                aligned.as_mut_ptr().cast(),
-                aligned.len() / HUGE_PAGE * HUGE_PAGE,
-                libc::MADV_HUGEPAGE,
-            )
-        };
-    }
-    bytes
 }
 
 /// A buffer whose element `i` is the formula's value at `i`.

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
 
 use super::{Attempt, Device, LaunchFailure, SmLimits, library};
+use crate::host::memory::zeroed;
 use crate::model::{Error, FailureKind, Result};
 
 const SUPPORT: &str = concat!(include_str!("../../../kernels/support.ptx"), "\0");
@@ -297,7 +298,7 @@ impl GpuContext {
 
     pub(super) fn download(&self, address: u64, count: usize) -> Attempt<Vec<u8>> {
         self.wait()?;
-        let mut bytes = super::data::zeroed(count);
+        let mut bytes = zeroed::<u8>(count);
         cuda!(cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), address, count)).map(|()| bytes)
     }
 

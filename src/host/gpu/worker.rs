@@ -186,16 +186,16 @@ impl<T: DeserializeOwned> Session<T> {
 
 /// A worker has one stream, and the driver's usual eight queues take half of a context's start and
 /// end.
-pub fn start(runner: &Runner) -> Result<Worker> {
-    let mut runner = runner.clone();
+pub fn with_one_queue(mut runner: Runner) -> Runner {
     let queues = runner
         .environment
         .entry("CUDA_DEVICE_MAX_CONNECTIONS".into());
     queues.or_insert("1".into());
-    Worker::start(
-        &runner,
-        &[process::own_program()?.into(), SUBCOMMAND.into()],
-    )
+    runner
+}
+
+pub fn start(runner: &Runner) -> Result<Worker> {
+    Worker::start(runner, &[process::own_program()?.into(), SUBCOMMAND.into()])
 }
 
 pub fn call(

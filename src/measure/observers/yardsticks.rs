@@ -60,7 +60,7 @@ impl Observer for Yardsticks<'_> {
     fn end_run(&mut self) -> Result<()> {
         if self.wanted && self.serves == 0 && self.workspace.machine.gpu.is_ok() {
             let ramp = ramp(&self.workspace.machine.conditions);
-            self.keep(worker::yardsticks(&self.workspace.runner, ramp));
+            self.keep(worker::yardsticks(&self.workspace.worker_runner(), ramp));
         }
         interrupt::check()
     }

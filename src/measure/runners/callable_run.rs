@@ -137,6 +137,7 @@ pub struct Heat<'a, 'f> {
     calls: Vec<usize>,
     timers: Vec<Timer>,
     gaps: Vec<Option<ResultGap>>,
+    gathered_at: Instant,
     batches: usize,
     /// The time that is left for spot checks. With none, the case takes none.
     for_spots: Option<Duration>,
@@ -173,6 +174,7 @@ impl<'a, 'f> Heat<'a, 'f> {
         let owners = (0..sides.len()).flat_map(|at| vec![at; opened[at].arms]);
         let owners = Vec::from_iter(owners);
         Ok(Heat {
+            gathered_at: Instant::now(),
             gaps: fork.call("gather", json!({"sides": sides, "is_checked": is_checked}))?,
             can_repeat: owners.iter().map(|at| opened[*at].can_repeat).collect(),
             calls: vec![1; owners.len()],
@@ -240,7 +242,11 @@ impl<'a, 'f> Heat<'a, 'f> {
 
     /// One run for each side. The effort's count of versions is not looked at.
     pub fn time(&mut self, effort: &Effort) -> Call<Vec<CallableRun>> {
-        let versions = self.owners.len();
+        let mut effort = Effort {
+            versions: self.owners.len(),
+            ..*effort
+        };
+        let versions = effort.versions;
         for _ in 0..TRIAL_ROUNDS {
             let start = Instant::now();
             let times = self.take(&Vec::from_iter(0..versions))?;
@@ -253,6 +259,11 @@ impl<'a, 'f> Heat<'a, 'f> {
                 };
             }
             let are_long = times.iter().all(|it| *it > LONG_CALL_US);
+            if are_long {
+                // The calls so far have kept the board busy, and so have warmed it up.
+                let so_far = self.gathered_at.elapsed();
+                effort.longest_warm_up = effort.longest_warm_up.saturating_sub(so_far);
+            }
             if are_long || start.elapsed() > SLOW_ROUND.min(effort.patience / 4) {
                 break;
             }
@@ -261,13 +272,7 @@ impl<'a, 'f> Heat<'a, 'f> {
         // A callable that begins to wait for the GPU gets another timer, and all its samples must have one.
         let sampled = loop {
             let timers = self.timers.clone();
-            let sampled = sampling::take(
-                self,
-                &Effort {
-                    versions,
-                    ..*effort
-                },
-            )?;
+            let sampled = sampling::take(self, &effort)?;
             if timers == self.timers {
                 break sampled;
             }

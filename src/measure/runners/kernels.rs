@@ -224,7 +224,7 @@ fn identity(task: &Task, module: &Module, regime: Option<Regime>) -> Option<Stri
 
 /// The base's runner, which can also read the other versions' files.
 fn runner_for(sides: &[&mut Kernels<'_>]) -> Runner {
-    let mut runner = sides[0].workspace.runner.clone();
+    let mut runner = sides[0].workspace.worker_runner();
     for side in &sides[1..] {
         runner = runner
             .reading(side.workspace.scratch.path())

@@ -60,8 +60,13 @@ pub enum Safeguard {
     SharedTurns,
     /// The runs' contexts are made side by side.
     OverlappedStarts,
+    /// A worker's context has one queue, which makes its launches 3% quicker.
+    OneQueue,
     /// A kernel that follows another at once is warmed up for less time.
     ShortWarmUps,
+    /// A Python callable must leave a list among its inputs as it is, and one among its outputs is
+    /// restored.
+    PlainInputs,
 }
 
 /// The base of a comparison.

@@ -103,7 +103,9 @@ fn omit_later_safeguards(plan: &mut Plan) {
         FreshValues,
         SharedTurns,
         OverlappedStarts,
+        OneQueue,
         ShortWarmUps,
+        PlainInputs,
     ]);
     if plan.reader == Reader::V1 {
         plan.omitted.extend([

@@ -17,6 +17,8 @@ use crate::model::{Result, stats};
 const USUAL_BUDGET: (Duration, Duration) = (Duration::from_millis(500), Duration::from_millis(20));
 /// The runs of one process share its luck, so more than this many tell nothing new.
 const MOST_RUNS: usize = 30;
+/// One long call in 50 shows twice among this many.
+const CALLS_OF_A_WINNER: usize = 120;
 /// Many sides get fewer samples each, but no fewer than this.
 const FEWEST_ROUNDS: usize = 40;
 
@@ -135,7 +137,7 @@ fn compare(
     let start = Instant::now();
     for _ in 0..MOST_RUNS {
         timed.run(&effort(sides))?;
-        if start.elapsed() >= budget || !judge(&timed)?.is_open {
+        if start.elapsed() >= budget || !wants_another_run(&judge(&timed)?, &timed) {
             break;
         }
     }
@@ -148,6 +150,14 @@ fn compare(
         }
     };
     Ok(contest.pairings.iter().map(result_of).collect())
+}
+
+/// A winner may save its work up for one call in many, which a few samples would miss.
+fn wants_another_run(contest: &Contest, timed: &InProcess) -> bool {
+    let best = &contest.pairings[0];
+    let is_faster = (best.number("time")).is_some_and(|it| it.outcome == Direction::Faster);
+    let is_little_seen = timed.samples()[index_of(best) + 1].len() < CALLS_OF_A_WINNER;
+    contest.is_open || (is_faster && is_little_seen && contest.pairings.len() == 1)
 }
 
 fn result_of(pairing: &Pairing) -> CallersResult {
