@@ -194,8 +194,9 @@ impl<'a> Subject<'a> {
         &mut self.watchers.witness
     }
 
-    /// How long so many more runs will take, if each is as long as this.
-    pub(super) fn foreseen(&self, run: Duration, left: usize) -> Duration {
+    /// How long so many more runs will take, after a first one of this length.
+    pub(super) fn foreseen(&self, first: Duration, left: usize) -> Duration {
+        let run = first.saturating_sub(self.runners.callables.spent_once());
         let pause = Duration::from_secs_f64(self.workspace.plan.settings.pause);
         (run + pause) * left as u32 + self.watchers.witness.foreseen(left)
     }

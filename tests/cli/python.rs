@@ -314,6 +314,19 @@ fn a_library_that_a_module_of_the_bench_imports_is_shared_unless_a_variable_come
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn the_oracle_of_the_first_run_is_not_foreseen_for_the_others() {
+    let slow = "lambda: 1, reference=lambda: (time.sleep(0.5), 1)[1]";
+    let scratch = with_cases("import time", &[("one", slow)]);
+    let ran = scratch.run("run bench.py --runs 2").exits(0);
+    let seconds = |after: &str| -> f64 {
+        let rest = ran.stderr.split(after).nth(1).unwrap();
+        rest.split(' ').next().unwrap().parse().unwrap()
+    };
+    assert!(seconds("first run took ") - seconds("will take about ") > 0.8);
+}
+
+#[test]
 #[ignore = "needs Python with NumPy"]
 fn values_that_a_file_draws_with_no_seed_differ_between_runs_and_so_are_not_promised() {
     let preamble = "import numpy as np\nx = np.random.randint(1 << 60)";

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -50,6 +51,8 @@ pub struct BenchFile<'a> {
     /// Whether it has passed its oracle before, and so need not again.
     pub is_vouched_for: bool,
     pub is_only_compared: bool,
+    /// The time of its imports and its oracle, which only the first run takes.
+    pub spent_once: Duration,
 }
 
 impl<'a> BenchFile<'a> {
@@ -67,6 +70,7 @@ impl<'a> BenchFile<'a> {
             keeps_apart: false,
             is_vouched_for: false,
             is_only_compared: false,
+            spent_once: Duration::ZERO,
         })
     }
 

@@ -1,5 +1,7 @@
 //! One run of a Python file, in one version or in several that share each fork.
 
+use std::time::Instant;
+
 use itertools::Itertools;
 use serde_json::json;
 
@@ -93,7 +95,9 @@ impl Sitting<'_, '_, '_> {
         let (limit, omitted) = (base.row.bench.time_limit, &base.workspace.plan.omitted);
         if !self.fork.is_alive() {
             let variables = [("KERNELSEAL_RUN", (self.order.run + 1).to_string())];
+            let start = Instant::now();
             let begun = self.fork.begin(&variables, limit, omitted, is_quick);
+            self.files[0].spent_once += start.elapsed();
             begun.map_err(|error| self.refusal(0, error))?;
         } else if let Some(known) = self.order.glance {
             self.declared[0] = known.into();
@@ -347,6 +351,7 @@ impl Sitting<'_, '_, '_> {
     ) -> Attempted<bool> {
         let is_recheck = *scope == Scope::Allclose && self.order.for_oracle.is_none();
         let (omitted, mut met_in) = (&self.files[side].workspace.plan.omitted, None);
+        let start = Instant::now();
         let findings = CallableExaminee::new(self.fork, side, is_last).and_then(|mut examinee| {
             let findings = examinee.examine(scope, omitted, is_recheck);
             met_in = Some(examinee.case);
@@ -355,6 +360,7 @@ impl Sitting<'_, '_, '_> {
         let mut findings = findings.map_err(|error| self.blame(name, side, error, met_in))?;
         findings.failure = findings.failure.or_else(|| missing_fence(&case.ptx));
         let (passed, file) = (findings.failure.is_none(), &mut self.files[side]);
+        file.spent_once += start.elapsed();
         if !is_recheck || !passed {
             let shown = self.order.for_oracle.map_or(&*file.path, |it| it.shown);
             file.cases[name].judged = Some(file.examined(name).result(findings, scope, shown));

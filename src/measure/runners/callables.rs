@@ -1,7 +1,7 @@
 //! The Python benches of a plan. Each file is imported once, and forked for every run.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::bench_file::BenchFile;
 use super::callable_turns::{OracleOrder, RunOrder, Setback, Sitting, is_harmless};
@@ -224,6 +224,11 @@ impl<'a> Callables<'a> {
             }
         }
         Ok(verdicts)
+    }
+
+    /// The part of the first run that no other repeats.
+    pub fn spent_once(&self) -> Duration {
+        self.files.iter().map(|it| it.spent_once).sum()
     }
 
     /// Contexts wait only beside their own file's runs, since another bench may need the memory.
