@@ -8,10 +8,12 @@ use super::sides::Sides;
 use super::work::{KernelChange, LineChange};
 use super::{JudgedNumber, Outcome, Topic, percent};
 use crate::model::record::{Claims, Class, Excess, Kind, Number, Promise, Record, Timer};
-use crate::model::stats;
+use crate::model::{stats, units};
 
 /// A watched timing is far from the original at this factor, or at its square on another CPU.
 const FAR: f64 = 2.0;
+/// A main timing that was too noisy to promise is far at this factor, if it is worse in every run.
+const WORSE_THROUGHOUT: f64 = 1.25;
 /// An error or a loss that wanders between runs is far from the original at this factor above it.
 const FAR_WORSE: f64 = 10.0;
 /// Samples are far fewer below this share of the original's, unless there are still plenty.
@@ -179,7 +181,8 @@ pub fn about_timings(
     let mut doubts = Vec::new();
     for (promise, row) in claims.promises.iter().zip(rows) {
         let number = promise.name.clone();
-        if let Some(factor) = far_off(promise, row, sides) {
+        let throughout = || worse_throughout(claims, promise, row, after.get(&*number)?, sides);
+        if let Some(factor) = far_off(promise, row, sides).or_else(throughout) {
             doubts.push(Doubt::FarOff { number, factor });
             continue;
         }
@@ -242,12 +245,52 @@ fn far_off(promise: &Promise, row: &JudgedNumber, sides: &Sides<'_>) -> Option<f
     let is_far = if promise.kind.is_timing() {
         let has_other_cpu = sides.differs(Topic::Cpu).is_some();
         let far = if has_other_cpu { FAR * FAR } else { FAR };
-        row.outcome == Outcome::Unjudged
-            && !sides.differences.iter().any(|it| it.blocks(promise))
-            && (is > most * far || (least > 0.0 && is < least / far))
+        is_comparable(promise, row, sides) && (is > most * far || (least > 0.0 && is < least / far))
     } else {
         is > FAR_WORSE * most
     };
     let was = row.figures().map(|it| it.0).filter(|was| *was > 0.0);
     (is_far && most > 0.0).then(|| is / was.unwrap_or(most))
+}
+
+fn is_comparable(promise: &Promise, row: &JudgedNumber, sides: &Sides<'_>) -> bool {
+    row.outcome == Outcome::Unjudged && !sides.differences.iter().any(|it| it.blocks(promise))
+}
+
+/// Whether no promise of its bench speaks for as much as this timing does: no time on the GPU, no
+/// longer time beside a time, and no rate beside a rate.
+fn is_the_main_timing(claims: Claims<'_>, promise: &Promise) -> bool {
+    let outweighs = |other: &Promise| match promise.kind {
+        _ if other.timer == Some(Timer::Traced) => true,
+        Kind::Time => {
+            let factor = units::factor(&other.unit, &promise.unit);
+            other.figure().zip(factor).map(|(it, by)| it * by) >= promise.figure()
+        }
+        kind => other.kind == kind,
+    };
+    let kept = claims.promises.iter();
+    let mut kept =
+        kept.filter(|it| it.class == Class::WithinNoise && it.benches == promise.benches);
+    matches!(promise.kind, Kind::Time | Kind::Rate) && !kept.any(outweighs)
+}
+
+/// The same for a main timing that only its noise kept from being promised. By chance, each of five
+/// runs is worse than each of another five once in 252 times.
+fn worse_throughout(
+    claims: Claims<'_>,
+    promise: &Promise,
+    row: &JudgedNumber,
+    rerun: &Number,
+    sides: &Sides<'_>,
+) -> Option<f64> {
+    let ([least, most], (was, is)) = promise.watched.zip(row.figures())?;
+    let [lowest, highest] = range_of_runs(rerun).filter(|_| rerun.unit == promise.unit)?;
+    let is_worse = match promise.kind {
+        Kind::Rate => highest < least && is * WORSE_THROUGHOUT < was,
+        _ => lowest > most && is > WORSE_THROUGHOUT * was,
+    };
+    let is_only_noisy = !rerun.watched && !promise.host_bound;
+    let is_like_host = sides.differs(Topic::Cpu).is_none() && is_comparable(promise, row, sides);
+    (is_worse && was > 0.0 && is_only_noisy && is_like_host && is_the_main_timing(claims, promise))
+        .then(|| is / was)
 }

@@ -39,6 +39,30 @@ fn a_watched_total_may_halve_or_double_and_twice_that_on_another_cpu() {
 }
 
 #[test]
+fn a_main_time_that_is_too_noisy_to_promise_may_not_be_worse_in_every_run() {
+    let side = |us: f64, cpu: &str| {
+        let runs = [0.8, 1.15, 1.0, 0.87, 1.22].map(|it| vec![us * it]);
+        let noisy = Number {
+            name: "noisy".into(),
+            ..gated(runs.into())
+        };
+        let mut record = record(vec![steady(1), noisy]);
+        record.conditions.cpu = Observed(cpu.into());
+        record
+    };
+    let verdict = |(was, is, cpu)| diff(&side(was, "Xeon"), &side(is, cpu)).verdict();
+    assert_eq!(verdict((500.0, 800.0, "Xeon")), Verdict::Undecided);
+    // Its runs overlap, it is faster, the host is another, and a longer time is promised.
+    let excused = [
+        (500.0, 700.0, "Xeon"),
+        (500.0, 310.0, "Xeon"),
+        (500.0, 800.0, "EPYC"),
+        (50.0, 80.0, "Xeon"),
+    ];
+    assert_eq!(excused.map(verdict), [Verdict::Reproduced; 4]);
+}
+
+#[test]
 fn a_run_needs_a_quarter_of_the_samples_or_thirty() {
     let verdict =
         |(had, has)| diff(&record(vec![steady(had)]), &record(vec![steady(has)])).verdict();
