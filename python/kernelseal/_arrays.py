@@ -217,6 +217,17 @@ def on_host(array: Any, name: str) -> Any:
     return cast(array.cpu(), name).numpy() if is_torch(array) else cast(array, name)
 
 
+def in_numpy(array: Any) -> Any:
+    """A copy that does not block goes to pinned memory, which PyTorch uses again and the GPU fills far sooner."""
+    if not is_torch(array):
+        return array
+    if not array.is_cuda:
+        return array.cpu().numpy()
+    copied = array.to("cpu", non_blocking=True)
+    sys.modules["torch"].cuda.current_stream(array.device).synchronize()
+    return copied.numpy()
+
+
 def writing(tensor: Any) -> ContextManager[Any]:
     """A tensor that was made under `inference_mode` can be written only there."""
     return sys.modules["torch"].inference_mode() if tensor.is_inference() else contextlib.nullcontext()

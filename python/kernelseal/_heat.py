@@ -39,7 +39,6 @@ class Heat:
         # The side whose code ran last, which any failure is blamed on.
         self.side = next(iter(entrants))
         self.last: Arm | None = None
-        self.glimpses: dict[int, _likeness.Glimpse | None] = {}
         self.saved: dict[int, tuple[Any, Any]] = {}
         self.shows_no_result = False
         # Each side's latest time.
@@ -71,10 +70,11 @@ class Heat:
             if len(self.entrants) == 1 and not self.free_inputs():
                 gaps.append(None)
                 break
-            first = _likeness.Glimpse(self.results(side))
             given = self.results(side)
-            self.glimpses[side] = first if first.is_like(_likeness.Glimpse(given)) else None
-            if entrant is self.base and self.glimpses[side] and len(self.entrants) > 1:
+            if not (entrant.glimpse and entrant.glimpse.is_like(_likeness.Glimpse(given))):
+                first, given = _likeness.Glimpse(given), self.results(side)
+                entrant.glimpse = first if first.is_like(_likeness.Glimpse(given)) else None
+            if entrant is self.base and entrant.glimpse and len(self.entrants) > 1:
                 expected = _honesty.samples_of(given)
                 self.shows_no_result = not any(map(_likeness.is_comparable, expected))
             gap = _likeness.gap(_honesty.samples_of(given), expected) if expected and entrant is not self.base else None
@@ -92,7 +92,8 @@ class Heat:
 
     def share_arrays(self, side: int) -> bool:
         """Says whether a side has the base's arguments. It then gets the base's arrays, unless it holds on to its own."""
-        entrant, arm, glimpse = self.entrants[side], self.entrants[side].arms[0], self.glimpses[side]
+        entrant = self.entrants[side]
+        arm, glimpse = entrant.arms[0], entrant.glimpse
         pairs = [it for it in zip(leaves_of(entrant), leaves_of(self.base)) if it[0] is not it[1]]
         if entrant.arguments() != self.base.arguments():
             return False
@@ -225,7 +226,7 @@ class Heat:
 
     def spot(self, side: int, is_sampled: bool) -> tuple[dict[str, Any], list[Any]]:
         """One side's part of a spot check, with samples of its timed result."""
-        case, arm, old = self.entrants[side].case, self.turn_to(side), self.glimpses[side]
+        case, arm, old = self.entrants[side].case, self.turn_to(side), self.entrants[side].glimpse
         before = [_arrays.copy(it) for it in _honesty.inputs_of(case) if self.shows_no_result]
         on_new = arm.sample()
         _honesty.require_unchanged(case, before)

@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from . import _arrays, _cuda, _files, _honesty, _twins
 from ._case import Case
+from ._likeness import Glimpse
 from ._timing import Arm
 from ._trial import LARGEST, Trial, float_inputs
 
@@ -51,6 +52,8 @@ class Opened:
         self.own_values: list[tuple[Any, Any]] = []
         self.timed_results: list[list[Any]] = []
         self.tuned: dict[str, str] = {}
+        # This is of its results, once two calls have given the same.
+        self.glimpse: Glimpse | None = None
 
     def first_calls(self, with_baseline: bool, is_checked: bool = True) -> None:
         """Calls it, and checks that it did its work."""

@@ -147,8 +147,7 @@ class Trial:
     def write(self, stem: str, results: list[Any]) -> None:
         """Writes those results that the reference gave as arrays."""
         for at, place in enumerate(self.places):
-            values = results[place].values
-            (values.cpu().numpy() if _arrays.is_torch(values) else values).tofile(f"{self.folder}/{stem}-{at}")
+            _arrays.in_numpy(results[place].values).tofile(f"{self.folder}/{stem}-{at}")
 
     def fill(self) -> None:
         """Writes kernelseal's values into the very arrays that the callable has seen. A read-only one is replaced."""

@@ -347,7 +347,7 @@ fn with_cases(preamble: &str, cases: &[(&str, &str)]) -> Scratch {
 
 #[test]
 #[ignore = "needs Python and cc"]
-fn a_callable_is_observed_while_it_is_sampled_in_short_batches() {
+fn a_library_that_a_callable_loads_late_is_seen() {
     let preamble = "\
 import ctypes, itertools, time
 calls = itertools.count()

@@ -86,6 +86,11 @@ impl Worker {
         }
     }
 
+    /// The process that is the root of its tree.
+    pub fn root(&self) -> u32 {
+        self.process.root()
+    }
+
     /// Takes what it has printed beside its answers.
     pub fn printed(&mut self) -> Vec<u8> {
         self.passed_over = 0;

@@ -72,6 +72,10 @@ impl Observed {
         if self.looks > 25 && self.last_look.is_some_and(is_recent) {
             return;
         }
+        self.look_now(root);
+    }
+
+    pub fn look_now(&mut self, root: u32) {
         self.look_at(guard::descendants(root));
         (self.looks, self.last_look) = (self.looks + 1, Some(Instant::now()));
     }

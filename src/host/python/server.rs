@@ -129,6 +129,11 @@ impl Server {
         }
     }
 
+    /// The root of its tree of processes, unless it is the caller.
+    pub fn root(&self) -> Option<u32> {
+        Some(self.worker.as_ref()?.borrow().root())
+    }
+
     pub fn has_fork(&self) -> bool {
         self.has_fork.get()
     }

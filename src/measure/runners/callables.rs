@@ -1,5 +1,6 @@
 //! The Python benches of a plan. Each file is imported once, and forked for every run.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -38,11 +39,15 @@ fn sit(
     tell: TellEach<'_>,
 ) -> Result<(Option<Setback>, Vec<DeclaredCase>)> {
     let (start, count, mut observed) = (Instant::now(), files.len(), files[0].observed.clone());
-    observed.restart();
     observed.hid_the_gpu = files[0].workspace.hides_the_gpu(files[0].row.work);
+    // Every run loads the same, and a look at all the waiting forks holds up the next request.
+    let is_first = observed.code.is_empty();
+    let observed = RefCell::new(observed);
     let mut tick = |root| {
         if order.glance.is_none() {
-            observed.look(root);
+            if is_first {
+                observed.borrow_mut().look(root);
+            }
             let own_processes = None;
             (0..count).for_each(|at| tell(at, &Sight::Running { own_processes }));
         }
@@ -58,6 +63,9 @@ fn sit(
         };
         let (outcome, cases) = (sitting.sit().err(), sitting.declared.swap_remove(0));
         if order.glance.is_none() {
+            if let Some(root) = server.root().filter(|_| is_first) {
+                observed.borrow_mut().look_now(root);
+            }
             let (heading, printed) = (format!("run {}", order.run + 1), fork.end()?);
             for file in files.iter() {
                 file.workspace.log(file.row.label(), &heading, &printed)?;
@@ -69,7 +77,7 @@ fn sit(
         }
     }
     for (at, file) in files.iter_mut().enumerate().filter(|_| setback.is_none()) {
-        file.observed.clone_from(&observed);
+        file.observed.clone_from(&observed.borrow());
         let latest = file.cases.values().filter_map(|it| it.runs.last());
         if let Some(mhz) = latest
             .filter_map(|it| it.sampled.clock_mhz)
