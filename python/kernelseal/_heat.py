@@ -231,10 +231,11 @@ class Heat:
         on_new = arm.sample()
         _honesty.require_unchanged(case, before)
         timed, samples = _likeness.Glimpse(arm.results()), _honesty.samples_of(arm.results()) if is_sampled else []
-        again = arm.sample()
-        untimed = _likeness.Glimpse(self.results(side))
-        if old and not timed.is_like(untimed) and timed.distance(untimed) > old.distance(untimed) / 2:
-            raise Flaw(STALE)
+        again = on_new
+        if not self.entrants[side].has_passed:
+            again, untimed = arm.sample(), _likeness.Glimpse(self.results(side))
+            if old and not timed.is_like(untimed) and timed.distance(untimed) > old.distance(untimed) / 2:
+                raise Flaw(STALE)
         is_cold = case.cache == "cold"
         return {"on_new": on_new, "again": again, "timer": arm.timer, "is_cold": is_cold, "gap": None}, samples
 

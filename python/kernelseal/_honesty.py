@@ -18,7 +18,7 @@ from ._timing import TRIES, Arm, gpu
 CLOCKS = {name: getattr(time, name) for name in ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic")}
 # Work that is left on a thread gets this long to show itself.
 SETTLE_S = 0.02
-# In a hurry, that is waited for only where Python has such a thread.
+# In a first answer and after the first run, that is waited for only where Python has such a thread.
 is_in_a_hurry = False
 UNORDERED = "its work is not ordered on the caller's stream, so it would not be timed; join any other stream or thread"
 FAULTS = r"illegal (memory|instr|addr)|misaligned|device-side assert|launch fail|ILLEGAL_|LAUNCH_FAILED|ERROR_ASSERT"

@@ -54,6 +54,8 @@ class Opened:
         self.tuned: dict[str, str] = {}
         # This is of its results, once two calls have given the same.
         self.glimpse: Glimpse | None = None
+        # Whether it is a base that stays, and has been through an answer's checks.
+        self.has_passed = False
 
     def first_calls(self, with_baseline: bool, is_checked: bool = True) -> None:
         """Calls it, and checks that it did its work."""

@@ -160,6 +160,13 @@ impl Machine {
         }
     }
 
+    /// Ending the driver takes a while, so that begins beside whatever is left to do.
+    pub fn begin_to_let_go(&self) {
+        if let Ok(Some(keeper)) = self.driver_keeper.lock().as_deref_mut() {
+            keeper.send(&());
+        }
+    }
+
     /// Its GPUs from other makers than NVIDIA.
     pub fn cards(&self) -> Vec<Card> {
         Card::all(&self.root)

@@ -51,6 +51,7 @@ pub fn freeze(
         let rule = UntilTight::new(plan.settings.runs, plan.settings.budget);
         let mut record = measure::measure(machine, &mut subject, rule)
             .map_err(|error| exported.explain(error))?;
+        machine.begin_to_let_go();
         record.notes.extend(workspace.local_images());
         measure::require_correct(&record)?;
         let promises = judge::promises(&record);
