@@ -137,7 +137,7 @@ pub fn read_doubles(path: &Path, most: u64) -> Result<Vec<f64>> {
     Ok(values)
 }
 
-fn open_regular(path: &Path) -> Result<File> {
+pub fn open_regular(path: &Path) -> Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
     let opened = rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from);
     let file = File::from(opened.or_cannot("read", path)?);

@@ -1,6 +1,7 @@
 //! What the Python processes of a bench imported, from the notes that `sitecustomize.py` leaves.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -74,10 +75,18 @@ fn top_name(path: &str) -> &str {
 
 /// Those of the `imported` files that belong to a distribution.
 fn owned_by<'a>(name: &str, metadata: &Path, imported: &BTreeSet<&'a str>) -> Vec<&'a str> {
-    let record = text_of(&metadata.join("RECORD"));
-    if !record.is_empty() {
-        let listed = record.lines().filter_map(|line| line.split(',').next());
-        return listed.filter_map(|it| imported.get(it).copied()).collect();
+    // A record may have megabytes, which each thread's heap would keep if it were read whole.
+    let record = files::open_regular(&metadata.join("RECORD")).into_iter();
+    let mut lines = record
+        .flat_map(|it| BufReader::new(it.take(LARGEST_NOTE)).split(b'\n'))
+        .map_while(Result::ok)
+        .peekable();
+    if lines.peek().is_some() {
+        let listed = |line: Vec<u8>| {
+            let line = String::from_utf8_lossy(&line);
+            imported.get(line.split(',').next()?).copied()
+        };
+        return lines.filter_map(listed).collect();
     }
     let tops = text_of(&metadata.join("top_level.txt"));
     let is_its = |top: &str| normalised(top) == name || tops.lines().any(|it| it == top);
