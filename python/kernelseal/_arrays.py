@@ -12,7 +12,7 @@ import importlib
 import re
 import sys
 from operator import attrgetter
-from typing import Any, Callable, ContextManager
+from typing import Any, Callable, ContextManager, Iterator
 
 DLPACK_CUDA = (2, 13)
 # An array is judged by this many of its elements at most, spread evenly, and by its last ones.
@@ -78,8 +78,15 @@ def arrays(tree: Any) -> list[Any]:
     return [view(leaf) for leaf in leaves(tree) if is_array(leaf)]
 
 
-def containers(arguments: Any) -> list[Any]:
-    return [leaf for argument in arguments for leaf in leaves(argument) if isinstance(leaf, CONTAINERS)]
+def containers(values: Any) -> Iterator[Any]:
+    """The `CONTAINERS` among these values and inside them. One that starts with plain values is taken to hold no more."""
+    for value in values:
+        if isinstance(value, CONTAINERS):
+            yield value
+        if isinstance(value, dict):
+            yield from containers(value.values())
+        elif isinstance(value, (tuple, list)) and any(isinstance(it, (tuple, dict, *CONTAINERS)) for it in value[:64]):
+            yield from containers(value)
 
 
 def placed(arguments: Any) -> list[tuple[int, Any]]:

@@ -80,21 +80,26 @@ def require_unchanged(case: Case, before: list[Any]) -> None:
             raise Flaw(detail, "changed-input")
 
 
-def plain_inputs(case: Case) -> list[Any]:
-    """The lists, sets and byte arrays that the callable must leave as they are."""
+def plain_inputs(case: Case) -> list[tuple[Any, Any]]:
+    """The lists, sets and byte arrays that the callable must leave as they are, each with a copy."""
     given = [] if "plain-inputs" in OMITTED else [it for at, it in enumerate(case.args) if at not in case.outputs]
-    return _arrays.containers(given)
+    return [(it, it.copy()) for it in _arrays.containers(given)]
 
 
-def require_as_given(case: Case, before: list[Any]) -> None:
-    """A list that one call has sorted is less work for the next."""
-    for now, was in zip(plain_inputs(case), before):
-        # An item that is the same object is not compared, so only one that was replaced can raise.
-        with contextlib.suppress(ValueError, RuntimeError):
-            if now == was:
-                continue
-        _arrays.refill(now, was)
-        detail = f"it changed its input {type(now).__name__}; if it should, name its place in outputs="
+def holds_the_same(container: Any, values: Any) -> bool:
+    # An item that is the same object is not compared, so only an array that was moved or replaced can raise.
+    with contextlib.suppress(ValueError, RuntimeError):
+        return bool(container == values)
+    return False
+
+
+def require_as_given(inputs: list[tuple[Any, Any]]) -> None:
+    """A list that one call has sorted is less work for the next. Each is put back, since other sides may share it."""
+    changed = [it for it in inputs if not holds_the_same(*it)]
+    for container, values in changed:
+        _arrays.refill(container, values)
+    if changed:
+        detail = f"it changed its input {type(changed[0][0]).__name__}; if it should, name its place in outputs="
         raise Flaw(detail, "changed-input")
 
 

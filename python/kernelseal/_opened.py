@@ -61,12 +61,12 @@ class Opened:
         """Calls it, and checks that it did its work."""
         case = self.case
         before = [_arrays.copy(array) for array in _honesty.inputs_of(case)]
-        plain = [it.copy() for it in _honesty.plain_inputs(case)]
+        plain = _honesty.plain_inputs(case)
         arm = Arm(case, case.function)
         self.keep_for_oracle(arm)
         if is_checked:
             _honesty.require_unchanged(case, before)
-            _honesty.require_as_given(case, plain)
+            _honesty.require_as_given(plain)
             _honesty.require_finished(arm)
         arm.restore()
         self.arms = [arm] + ([Arm(case, case.baseline)] if case.baseline and with_baseline else [])

@@ -181,7 +181,9 @@ class Session:
 
     def close(self) -> list[dict[str, Any]]:
         assert self.heat
-        return self.heat.close()
+        facts = self.heat.close()
+        self.heat.base.has_passed = self.heat.base in self.kept.values()
+        return facts
 
     def kernels(self, side: int) -> list[dict[str, Any]]:
         """The Triton kernels that one call of a side launches. Their cubins go into files."""
@@ -212,8 +214,6 @@ class Session:
         self.disband()
         for side in [it for it in self.versions if it > 0]:
             self.versions.pop(side).unload()
-        for opened in self.kept.values():
-            opened.has_passed = True
         self.libraries.note()
         faulthandler.cancel_dump_traceback_later()
 

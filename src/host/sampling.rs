@@ -42,6 +42,8 @@ pub struct Effort {
     pub rounds: usize,
     /// It gets this many even then.
     pub fewest_rounds: usize,
+    /// Whether the answer is wanted at once.
+    pub is_hurried: bool,
     pub shortest_warm_up: Duration,
     pub longest_warm_up: Duration,
     pub patience: Duration,
@@ -54,6 +56,7 @@ impl Effort {
             versions,
             rounds: 120,
             fewest_rounds: 6,
+            is_hurried: true,
             shortest_warm_up: Duration::from_millis(8),
             longest_warm_up: Duration::from_millis(12),
             patience: Duration::from_millis(30) * versions.max(2) as u32,
@@ -181,6 +184,7 @@ mod tests {
             versions: 2,
             rounds,
             fewest_rounds: FEWEST_ROUNDS,
+            is_hurried: false,
             shortest_warm_up: Duration::ZERO,
             longest_warm_up: patience,
             patience,

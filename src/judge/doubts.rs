@@ -14,6 +14,8 @@ use crate::model::{stats, units};
 const FAR: f64 = 2.0;
 /// A main timing that was too noisy to promise is far at this factor, if it is worse in every run.
 const WORSE_THROUGHOUT: f64 = 1.25;
+/// By chance, each of this many runs is worse than each of as many others once in 252 times.
+const RUNS_TO_SEPARATE: usize = 5;
 /// An error or a loss that wanders between runs is far from the original at this factor above it.
 const FAR_WORSE: f64 = 10.0;
 /// Samples are far fewer below this share of the original's, unless there are still plenty.
@@ -274,8 +276,7 @@ fn is_the_main_timing(claims: Claims<'_>, promise: &Promise) -> bool {
     matches!(promise.kind, Kind::Time | Kind::Rate) && !kept.any(outweighs)
 }
 
-/// The same for a main timing that only its noise kept from being promised. By chance, each of five
-/// runs is worse than each of another five once in 252 times.
+/// The same for a main timing that was meant to be promised, and was not steady enough.
 fn worse_throughout(
     claims: Claims<'_>,
     promise: &Promise,
@@ -289,8 +290,11 @@ fn worse_throughout(
         Kind::Rate => highest < least && is * WORSE_THROUGHOUT < was,
         _ => lowest > most && is > WORSE_THROUGHOUT * was,
     };
-    let is_only_noisy = !rerun.watched && !promise.host_bound;
+    if promise.runs.min(rerun.runs.len()) < RUNS_TO_SEPARATE || was <= 0.0 {
+        return None;
+    }
+    let is_unsteady = !rerun.watched && !promise.host_bound;
     let is_like_host = sides.differs(Topic::Cpu).is_none() && is_comparable(promise, row, sides);
-    (is_worse && was > 0.0 && is_only_noisy && is_like_host && is_the_main_timing(claims, promise))
+    (is_worse && is_unsteady && is_like_host && is_the_main_timing(claims, promise))
         .then(|| is / was)
 }

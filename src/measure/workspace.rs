@@ -392,7 +392,6 @@ impl<'a> Workspace<'a> {
         Ok(workspace)
     }
 
-    /// Sees to it that any Python here measures the commit, and says what it imported.
     /// Starts a worker that times kernels or yardsticks.
     pub(super) fn worker_runner(&self) -> Runner {
         match self.plan.has(Safeguard::OneQueue) {
@@ -401,6 +400,7 @@ impl<'a> Workspace<'a> {
         }
     }
 
+    /// Sees to it that any Python here measures the commit, and says what it imported.
     fn install_module(&mut self) -> Result<()> {
         let module = self.scratch.path().join("python");
         python::install(&module)?;

@@ -62,6 +62,10 @@ def sorting(ms, how=list.sort):
 values = [3.0, 1.0, 2.0]
 found = kernelseal.compare(sorting(0.1, sorted), sorting(0.2), values, gpu=True)
 print(found.outcome, 'changed its input list' in found.reason, values)
+pairs, more = [(3, 'a'), (1, 'b')], [np.float32(2), np.float32(1)]
+for sort in (lambda a, b: a.sort(), lambda a, b: b.sort(), lambda a, b: (a.sort(), b.sort())):
+    assert kernelseal.compare(lambda a, b: None, sort, pairs, more).outcome == 'failed'
+    assert pairs[0][0] == 3 and more[0] == 2
 for other in (sorting(0.2), sorting(0.05), sorting(0.05, list.reverse)):
     print(kernelseal.compare(sorting(0.1), other, values, gpu=True, outputs=[0]).outcome, values)
 ";

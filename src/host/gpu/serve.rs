@@ -333,6 +333,7 @@ impl MeasuringTerms {
                 // Pairs cancel most noise, so half as many tell more than a lone version's samples do.
                 rounds: asked.unwrap_or(0).div_ceil(group.len().min(2)),
                 fewest_rounds: FEWEST_ROUNDS,
+                is_hurried: false,
                 shortest_warm_up: match is_awake {
                     true => self.warm_ups.when_awake,
                     false => self.warm_ups.from_rest,
@@ -352,10 +353,18 @@ struct FirstResults {
 }
 
 /// Runs a workload from poisoned memory. Its outputs are copied only if they have not been seen.
-fn checked_outputs(workload: &mut Workload<'_>, held: &mut Holdings) -> Attempt<FirstResults> {
+fn checked_outputs(
+    workload: &mut Workload<'_>,
+    earlier: Option<&OutputMarks>,
+    held: &mut Holdings,
+) -> Attempt<FirstResults> {
     workload.run_poisoned()?;
+    let checksums = workload.output_checksums()?;
+    if let Some(marks) = earlier.filter(|it| it.checksums == checksums).cloned() {
+        return Ok(FirstResults { marks, bytes: None });
+    }
     let sizes = workload.task.outputs().map(BufferSpec::bytes);
-    let key = Vec::from_iter(sizes.zip(workload.output_checksums()?));
+    let key = Vec::from_iter(sizes.zip(checksums));
     let bytes = match held.outputs.get(&key) {
         Some(known) => known.clone(),
         None => Arc::new(workload.written_outputs()?),
@@ -376,20 +385,20 @@ fn first_results(
     group: &[SidedTask],
     held: &mut Holdings,
 ) -> Blamed<Vec<FirstResults>> {
-    let mut repeated = Vec::new();
-    let earlier = Option::<Vec<_>>::from_iter(group.iter().map(|it| it.earlier.clone()));
-    for (at, marks) in earlier.into_iter().flatten().enumerate() {
-        workloads[at].run_poisoned().blame(at)?;
-        if workloads[at].output_checksums().blame(at)? == marks.checksums {
-            repeated.push(FirstResults { marks, bytes: None });
+    let (may_repeat, mut all) = (group.iter().all(|it| it.earlier.is_some()), Vec::new());
+    for (at, entry) in group.iter().enumerate() {
+        let earlier = entry.earlier.as_ref().filter(|_| may_repeat);
+        all.push(checked_outputs(&mut workloads[at], earlier, held).blame(at)?);
+    }
+    // A launch that strayed is kept, and is held against the others' outputs.
+    if all.iter().any(|it| it.bytes.is_some()) {
+        for (at, first) in all.iter_mut().enumerate() {
+            if first.bytes.is_none() {
+                *first = checked_outputs(&mut workloads[at], None, held).blame(at)?;
+            }
         }
     }
-    if repeated.len() == group.len() {
-        return Ok(repeated);
-    }
-    let each = workloads.iter_mut().enumerate();
-    each.map(|(at, it)| checked_outputs(it, held).blame(at))
-        .collect()
+    Ok(all)
 }
 
 /// Checks each task from poisoned memory, and then times them in turn. They share the buffers that

@@ -52,6 +52,9 @@ fn a_main_time_that_is_too_noisy_to_promise_may_not_be_worse_in_every_run() {
     };
     let verdict = |(was, is, cpu)| diff(&side(was, "Xeon"), &side(is, cpu)).verdict();
     assert_eq!(verdict((500.0, 800.0, "Xeon")), Verdict::Undecided);
+    let mut few = side(800.0, "Xeon");
+    few.numbers[1].runs.truncate(3);
+    assert_eq!(diff(&side(500.0, "Xeon"), &few).doubts, []);
     // Its runs overlap, it is faster, the host is another, and a longer time is promised.
     let excused = [
         (500.0, 700.0, "Xeon"),

@@ -22,7 +22,7 @@ const SHORTEST_HOST_SPAN_US: f64 = 50.0;
 const TRIAL_ROUNDS: usize = 3;
 /// After a round this long, further ones would only cost time.
 const SLOW_ROUND: Duration = Duration::from_millis(250);
-/// Nor do they show more of calls that all take this long.
+/// In a hurry, one is enough for calls on the GPU that all take this long.
 const LONG_CALL_US: f64 = 1000.0;
 /// Spot checks, past the first, take no more than this share of the patience.
 const SPOT_SHARE: f64 = 0.15;
@@ -258,13 +258,15 @@ impl<'a, 'f> Heat<'a, 'f> {
                     1
                 };
             }
-            let are_long = times.iter().all(|it| *it > LONG_CALL_US);
-            if are_long {
+            // On the host's clock, a long time may be a stall.
+            let are_gated = self.timers.iter().all(|it| *it == Timer::Gated);
+            if effort.is_hurried && are_gated && times.iter().all(|it| *it > LONG_CALL_US) {
                 // The calls so far have kept the board busy, and so have warmed it up.
                 let so_far = self.gathered_at.elapsed();
                 effort.longest_warm_up = effort.longest_warm_up.saturating_sub(so_far);
+                break;
             }
-            if are_long || start.elapsed() > SLOW_ROUND.min(effort.patience / 4) {
+            if start.elapsed() > SLOW_ROUND.min(effort.patience / 4) {
                 break;
             }
         }

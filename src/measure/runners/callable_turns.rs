@@ -221,6 +221,7 @@ impl Sitting<'_, '_, '_> {
                     .for_oracle
                     .map_or(SAMPLES / sides.min(2), |_| ORACLE_SAMPLES),
                 fewest_rounds: sampling::FEWEST_ROUNDS,
+                is_hurried: false,
                 shortest_warm_up,
                 longest_warm_up: patience,
                 patience,
