@@ -88,7 +88,7 @@ class Session:
         OMITTED.update(omitted)
         self.timeout_s, self.is_quick = timeout_s, is_quick
         _arrays.MOST_JUDGED = _arrays.FEW_JUDGED if is_quick else _arrays.MOST_JUDGED
-        _honesty.is_in_a_hurry = is_quick or any(it[0] == "KERNELSEAL_RUN" and it[1] != "1" for it in variables)
+        _honesty.is_in_a_hurry = is_quick or os.environ.get("KERNELSEAL_RUN", "1") != "1"
 
     def load(self, side: int, script: dict[str, str]) -> list[dict[str, Any]]:
         """Imports a version of the file, and names its rows."""

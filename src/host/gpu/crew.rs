@@ -23,8 +23,8 @@ pub struct Crew {
 }
 
 impl Crew {
-    /// Sees to it that this many will be ready. It does not wait for them. They also fill the
-    /// buffers of the `tasks`, where that takes little of the GPU's memory.
+    /// Starts this many, unless some are left from before. It does not wait for them. They also fill
+    /// the buffers of the `tasks`, where that takes little of the GPU's memory.
     pub fn start_ahead(
         &mut self,
         runner: &Runner,

@@ -112,8 +112,8 @@ impl<'a> Kernels<'a> {
 impl BuiltRow {
     /// What its outputs were, if they were the same in every run.
     fn steady_outputs(&self) -> Option<OutputMarks> {
-        let each = self.runs.iter().map(|it| &it.outputs);
-        each.clone().all_equal_value().ok().cloned()
+        let mut each = self.runs.iter().map(|it| &it.outputs);
+        each.all_equal_value().ok().cloned()
     }
 
     /// An oracle is a better judge of a candidate's results than its base is.
